@@ -1,0 +1,1 @@
+"""The `fusion` and `tile` dialects, and the values that their attributes hold."""

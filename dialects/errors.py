@@ -1,0 +1,32 @@
+"""The one error type that users see."""
+
+import linecache
+from typing import NamedTuple
+
+
+class Source(NamedTuple):
+    """A line of the user's Python or IR."""
+
+    file: str
+    line: int
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Error(Exception):
+    """Names the user's line, the cause and the remedy."""
+
+    __module__ = "warpfuse"
+
+    def __init__(self, source: Source | None, cause: str, remedy: str = "") -> None:
+        super().__init__(source, cause, remedy)
+        self.source, self.cause, self.remedy = source, cause, remedy
+
+    def __str__(self) -> str:
+        if self.source is None:
+            return "\n".join(filter(None, [self.cause, self.remedy]))
+        text = linecache.getline(self.source.file, self.source.line).strip()
+        lines = [f"{self.source}: {self.cause}", text and f"    {text[:200]}", self.remedy]
+        return "\n".join(filter(None, lines))

@@ -1,0 +1,1 @@
+"""The passes that take `fusion` IR to NVVM."""

@@ -1,0 +1,1 @@
+"""warpfuse: a GPU fusion compiler."""

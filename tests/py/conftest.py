@@ -1,0 +1,15 @@
+import functools
+
+import pytest
+
+
+@functools.cache
+def has_gpu():
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs a GPU")
