@@ -5,7 +5,7 @@ The operations, by `Node.op`, with their operands and `attributes`:
 | op | operands | attributes | meaning |
 |---|---|---|---|
 | `argument` | | `position` | The tensor as it was when the call began. |
-| `arith.constant` | | `value` | A 0-D number: a float, or an int in the signed range (bool: 0, 1). |
+| `arith.constant` | | `value` | A 0-D number: a float or an int in the signed range (bool: 0, 1). |
 | `fusion.iota` | | `index` | int64: an `Expr` of the coordinates `d0`, `d1`, ... and symbols. |
 | `arith.*`, `math.*` | of one shape | `predicate` | See `elementwise.py`. |
 | `fusion.broadcast` | x | | Same rank; axes of extent 1 grow. |
@@ -29,7 +29,7 @@ from typing import Any
 
 from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.errors import Source
-from warpfuse.dialects.expr import Expr, product
+from warpfuse.dialects.expr import ONE, Expr, product
 
 type Shape = tuple[Expr, ...]
 
@@ -117,3 +117,12 @@ def in_order(
             if not stop(node):
                 pending.extend((operand, False) for operand in reversed(node.operands))
     return order
+
+
+def splat(value: float, shape: Shape, dtype: DType, source: Source | None = None) -> Node:
+    """A tensor that holds one number everywhere."""
+    node = Node("arith.constant", (), (), dtype, {"value": value}, source)
+    ones = (ONE,) * len(shape)
+    if shape:
+        node = Node("fusion.reshape", (node,), ones, dtype, {}, source)
+    return node if shape == ones else Node("fusion.broadcast", (node,), shape, dtype, {}, source)

@@ -86,3 +86,4 @@ class Plan:
     buffers: tuple[Buffer, ...]
     guards: tuple[Expr, ...]  # Each must be at least 0.
     kernels: tuple[Kernel, ...]  # In the order in which they run.
+    choices: tuple[int, ...] = ()  # The schedule candidates taken, after any retries for spills.

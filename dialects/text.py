@@ -1,0 +1,116 @@
+"""Modules from text, with every check that IR from outside needs."""
+
+import contextlib
+import itertools
+import linecache
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mlir import ir
+
+from warpfuse.dialects.attributes import source_of
+from warpfuse.dialects.definition import verify_nested
+from warpfuse.dialects.errors import Error, Source
+from warpfuse.dialects.fusion.conversion import functions, is_tensor_level, to_graph
+from warpfuse.dialects.fusion.inference import name_extents
+from warpfuse.dialects.settings import check_version, settings_of
+
+MAX_CHARACTERS = 32 << 20
+MAX_NESTING = 100  # MLIR's parser and printer recurse.
+UNNAMED = "-"  # What MLIR calls any text that it is handed.
+
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*+')
+_BRACKET = re.compile(r"->|[(\[{<>}\])]")
+_DEPTH = {"->": 0} | dict.fromkeys("([{<", 1) | dict.fromkeys(">}])", -1)
+_ALIAS = re.compile(r"([#!][\w$.-]++)(\s*+=)?")
+
+
+@dataclass(frozen=True)
+class Text:
+    """IR from outside. `name` is what errors call it."""
+
+    content: str
+    name: str = "<ir>"
+
+    @property
+    def has_locations(self) -> bool:
+        """Whether it says `loc(...)`.
+
+        If not, its positions serve errors only. They are neither printed nor passed on to PTX,
+        so that printing the IR and parsing it again changes nothing.
+        """
+        return re.search(r"\bloc\(", _STRING_OR_COMMENT.sub("", self.content)) is not None
+
+    @contextlib.contextmanager
+    def parsed(self) -> Iterator[ir.Module]:
+        """The verified module, in the current session. Errors in the block name this text."""
+        content = self.content.removeprefix("\ufeff")
+        try:
+            _check_limits(content)
+            with diagnosed():
+                module = ir.Module.parse(content.encode(errors="replace"))
+            check_version(module)
+            for function in filter(is_tensor_level, functions(module)):
+                name_extents(function)
+            verify(module)
+            yield module
+        except Error as error:
+            if error.source and error.source.file == UNNAMED:
+                linecache.cache[self.name] = (len(content), None, content.split("\n"), self.name)
+                error.source = error.source._replace(file=self.name)
+            raise
+
+
+def verify(module: ir.Module) -> None:
+    """MLIR's verifiers, ours for each operation, and those for a function as a whole."""
+    with diagnosed():
+        module.operation.verify()
+    settings_of(module)
+    verify_nested(module.operation)
+    for function in filter(is_tensor_level, functions(module)):
+        to_graph(function)
+
+
+@contextlib.contextmanager
+def diagnosed() -> Iterator[None]:
+    """Turns MLIR's first diagnostic into an `Error`."""
+    try:
+        yield
+    except ir.MLIRError as error:
+        if not error.error_diagnostics:
+            raise Error(None, error.message) from None
+        first = error.error_diagnostics[0]
+        raise Error(source_of(first.location), f"{first.message:.600}") from None
+
+
+def _check_limits(content: str) -> None:
+    start = Source(UNNAMED, 1)
+    if len(content) > MAX_CHARACTERS:
+        raise Error(start, f"the IR is longer than the limit of {MAX_CHARACTERS >> 20} MiB")
+    code = _STRING_OR_COMMENT.sub("", content)
+    depths = itertools.accumulate(map(_DEPTH.__getitem__, _BRACKET.findall(code)), _deeper)
+    if any(depth > MAX_NESTING for depth in depths):
+        raise Error(start, f"the IR nests deeper than the limit of {MAX_NESTING} brackets")
+    _check_aliases(code, start)
+
+
+def _deeper(depth: int, change: int) -> int:
+    return max(0, depth + change)
+
+
+def _check_aliases(code: str, start: Source) -> None:
+    """Aliases nest without brackets, and each level can double the size."""
+    depths: dict[str, int] = {}
+    sizes: dict[str, int] = {}
+    for line in code.split("\n"):
+        defining = None
+        for name, equals in _ALIAS.findall(line):
+            if equals:
+                defining, depths[name], sizes[name] = name, 1, len(line)
+            elif defining and name in sizes:
+                depths[defining] = max(depths[defining], depths[name] + 1)
+                sizes[defining] += sizes[name]
+                if depths[defining] > MAX_NESTING or sizes[defining] > MAX_CHARACTERS:
+                    cause = f"the alias {defining:.40} nests deeper or grows longer than the limits"
+                    raise Error(start, f"{cause} of {MAX_NESTING} and {MAX_CHARACTERS >> 20} MiB")

@@ -1,0 +1,180 @@
+"""From a graph or IR to a launch plan. This is the runtime's only door to MLIR.
+
+Where the source is IR, a target or an option of None leaves the one that the module has.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mlir import ir
+
+from warpfuse.assemble import Binary, assemble_all
+from warpfuse.dialects import kernel
+from warpfuse.dialects.attributes import source_of
+from warpfuse.dialects.context import session
+from warpfuse.dialects.errors import Error
+from warpfuse.dialects.fusion.conversion import functions, is_tensor_level, to_function, to_graph
+from warpfuse.dialects.graph import Graph
+from warpfuse.dialects.plan import Kernel, Plan
+from warpfuse.dialects.settings import settings_of, write_settings
+from warpfuse.dialects.target import Target
+from warpfuse.dialects.text import Text
+from warpfuse.emit import emit_ptx
+from warpfuse.manager import guarded, run_through
+from warpfuse.order import position
+
+type Input = Graph | str | Text | ir.Module
+
+MAX_RETRIES = 2
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    plan: Plan
+    origins: tuple[int, ...]  # For each launch, its index in the plan's choices.
+    counts: list[int]  # For each choice, how many candidates there are.
+    may_retry: bool
+
+    def spills(self) -> list[int]:
+        """For each choice, the bytes that its launches spill."""
+        total = [0] * len(self.counts)
+        for origin, each in zip(self.origins, self.plan.kernels, strict=True):
+            total[origin] += each.spill_bytes
+        return total
+
+
+def compile_plan(
+    source: Input,
+    target: Target | None = None,
+    *,
+    tma: bool | None = None,
+    warp_specialize: bool | None = None,
+    choices: Sequence[int] = (),
+) -> Plan:
+    """Without `choices`, a kernel that spills tries its next candidates and keeps the best."""
+    binaries: dict[str, Binary] = {}
+    attempts: dict[tuple[int, ...], _Attempt] = {}
+
+    def attempt(choices: Sequence[int]) -> _Attempt:
+        if tuple(choices) not in attempts:
+            options = {"tma": tma, "warp_specialize": warp_specialize, "choices": choices}
+            made = _attempt(source, target, binaries, **options)
+            attempts[made.plan.choices] = made
+            return made
+        return attempts[tuple(choices)]
+
+    latest = attempt(choices)
+    if choices or not latest.may_retry:
+        return latest.plan
+    for _ in range(MAX_RETRIES):
+        rows = zip(latest.plan.choices, latest.spills(), latest.counts, strict=True)
+        latest = attempt([min(choice + bool(spill), count - 1) for choice, spill, count in rows])
+    outcomes = [zip(each.spills(), each.plan.choices, strict=True) for each in attempts.values()]
+    return attempt([min(tried)[1] for tried in zip(*outcomes, strict=True)]).plan
+
+
+def candidate_counts(source: Input, target: Target | None = None, **options: Any) -> list[int]:
+    """How many values each entry of `choices` can take."""
+    with loaded(source, target, **options) as (module, _):
+        _only_function(module)
+        run_through(module)
+        return _counts(_plan_op(module))
+
+
+def ir_text(
+    source: Input, target: Target | None = None, after: str | None = None, **options: Any
+) -> str:
+    """The IR after a pass, or before the first. Pass a plan's `choices` to see that plan's IR."""
+    with loaded(source, target, **options) as (module, has_locations):
+        if position(after) < position(done := settings_of(module).after) and after:
+            raise Error(None, f"the IR was given after {done}, which comes later than {after}.")
+        run_through(module, after)
+        return module.operation.get_asm(enable_debug_info=has_locations)
+
+
+def read_graph(source: Input) -> Graph:
+    with loaded(source) as (module, _):
+        function = _only_function(module)
+        if not is_tensor_level(function):
+            cause = "the function has been cut into kernels, and is no longer a graph of tensors."
+            raise Error(source_of(function.location), cause, "Give the IR from before `segment`.")
+        return to_graph(function)
+
+
+@contextlib.contextmanager
+def loaded(
+    source: Input, target: Target | None = None, **options: Any
+) -> Iterator[tuple[ir.Module, bool]]:
+    """A module of its own with these settings, and whether its locations are worth keeping."""
+    if isinstance(source, ir.Module):
+        source = source.operation.get_asm(enable_debug_info=True)
+    source = Text(source) if isinstance(source, str) else source
+    if not isinstance(source, Graph | Text):
+        raise Error(None, f"expected MLIR text or a module, not {type(source).__name__}.")
+    with session(), contextlib.ExitStack() as stack:
+        with guarded("the reader"):
+            module = stack.enter_context(_module_of(source))
+            _apply(module, target=target, **options)
+        with guarded("the compiler", module):
+            yield module, isinstance(source, Graph) or source.has_locations
+
+
+def _module_of(source: Graph | Text) -> contextlib.AbstractContextManager[ir.Module]:
+    if isinstance(source, Text):
+        return source.parsed()
+    module = ir.Module.create()
+    with ir.InsertionPoint(module.body):
+        to_function(source)
+    return contextlib.nullcontext(module)
+
+
+def _apply(module: ir.Module, choices: Sequence[int] = (), **given: Any) -> None:
+    """Once kernels have been cut for a target, the module keeps it."""
+    settings = settings_of(module)
+    given = {name: value for name, value in given.items() if value is not None}
+    if position(settings.after) >= position("segment") and "target" in given:
+        ours, theirs = given.pop("target").arch, settings.target.arch
+        if ours != theirs:
+            cause = f"the IR has been compiled for {theirs} up to {settings.after}, not for {ours}."
+            raise Error(None, cause, f"Use arch={theirs!r}, or start from before `segment`.")
+    write_settings(module, replace(settings, choices=tuple(choices) or settings.choices, **given))
+
+
+def _attempt(
+    source: Input, target: Target | None, binaries: dict[str, Binary], **options: Any
+) -> _Attempt:
+    with loaded(source, target, **options) as (module, has_locations):
+        _only_function(module)
+        settings = settings_of(module)
+        run_through(module)
+        op = _plan_op(module)
+        buffers, guards, launches, origins = op.buffers, op.guards, op.launches, op.origins
+        counts = _counts(op)
+        texts = emit_ptx(module, has_locations)
+        arch, new = settings.target.arch, [ptx for ptx in texts if ptx not in binaries]
+        binaries.update(zip(new, assemble_all(new, arch), strict=True))
+        rows = zip(launches, texts, strict=True)
+        kernels = tuple(Kernel(launch, ptx, *binaries[ptx]) for launch, ptx in rows)
+    plan = Plan(arch, buffers, guards, kernels, tuple(map(settings.choice, range(len(counts)))))
+    is_open = not settings.choices and position(settings.after) < position("schedule")
+    return _Attempt(plan, origins, counts, is_open and bool(kernels))
+
+
+def _only_function(module: ir.Module) -> ir.Operation:
+    found = functions(module)
+    if len(found) != 1:
+        source = source_of(found[1].location) if found else None
+        raise Error(source, f"a program is one function, and the module has {len(found)}.")
+    return found[0]
+
+
+def _plan_op(module: ir.Module) -> "kernel.PlanOp":
+    [op] = kernel.PlanOp.within(module.operation)
+    return op
+
+
+def _counts(op: "kernel.PlanOp") -> list[int]:
+    by_origin = dict(zip(op.origins, op.candidates, strict=True))
+    return [by_origin.get(origin, 1) for origin in range(max(by_origin, default=-1) + 1)]

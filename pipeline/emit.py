@@ -1,0 +1,22 @@
+"""From the NVVM dialect to PTX, by upstream's passes."""
+
+from mlir import ir
+from mlir.dialects import gpu
+
+from warpfuse.manager import run_steps
+
+_TO_LLVM = (
+    "gpu.module(canonicalize,cse,convert-scf-to-cf,convert-vector-to-llvm,convert-nvvm-to-llvm,"
+    "convert-gpu-to-nvvm,reconcile-unrealized-casts)"
+)
+# With fuller debug information, ptxas drops `setmaxnreg` and serializes `wgmma`.
+_LINES = "ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly}"
+_TO_PTX = "gpu-module-to-binary{format=isa}"
+
+
+def emit_ptx(module: ir.Module, with_lines: bool) -> list[str]:
+    """The PTX of each `gpu.module`, which it replaces. `with_lines` adds `.loc` directives."""
+    run_steps(module, [",".join([_TO_LLVM, *[_LINES] * with_lines, _TO_PTX])])
+    binaries = [each for each in module.body.operations if each.operation.name == "gpu.binary"]
+    objects = [gpu.ObjectAttr(each.attributes["objects"][0]).object for each in binaries]
+    return [each.decode().rstrip("\0") for each in objects]
