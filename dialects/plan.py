@@ -87,3 +87,4 @@ class Plan:
     guards: tuple[Expr, ...]  # Each must be at least 0.
     kernels: tuple[Kernel, ...]  # In the order in which they run.
     choices: tuple[int, ...] = ()  # The schedule candidates taken, after any retries for spills.
+    origins: tuple[int, ...] = ()  # For each kernel, its index in `choices`.

@@ -33,6 +33,18 @@ class Text:
     content: str
     name: str = "<ir>"
 
+    @staticmethod
+    def read(path: str) -> "Text":
+        """Reads a file, or standard input for `-`, as far as is needed to refuse a huge one."""
+        name = "<stdin>" if path == "-" else path
+        try:
+            with open(0 if path == "-" else path, encoding="utf-8-sig") as stream:
+                return Text(stream.read(MAX_CHARACTERS + 1), name)
+        except OSError as error:
+            raise Error(None, f"cannot read {name}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise Error(None, f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None
+
     @property
     def has_locations(self) -> bool:
         """Whether it says `loc(...)`.
@@ -47,7 +59,8 @@ class Text:
         """The verified module, in the current session. Errors in the block name this text."""
         content = self.content.removeprefix("\ufeff")
         try:
-            _check_limits(content)
+            check_length(self)
+            _check_nesting(content)
             with diagnosed():
                 module = ir.Module.parse(content.encode(errors="replace"))
             check_version(module)
@@ -84,11 +97,13 @@ def diagnosed() -> Iterator[None]:
         raise Error(source_of(first.location), f"{first.message:.600}") from None
 
 
-def _check_limits(content: str) -> None:
-    start = Source(UNNAMED, 1)
-    if len(content) > MAX_CHARACTERS:
-        raise Error(start, f"the IR is longer than the limit of {MAX_CHARACTERS >> 20} MiB")
-    code = _STRING_OR_COMMENT.sub("", content)
+def check_length(text: Text) -> None:
+    if len(text.content) > MAX_CHARACTERS:
+        raise Error(None, f"{text.name} is longer than the limit of {MAX_CHARACTERS >> 20} MiB.")
+
+
+def _check_nesting(content: str) -> None:
+    start, code = Source(UNNAMED, 1), _STRING_OR_COMMENT.sub("", content)
     depths = itertools.accumulate(map(_DEPTH.__getitem__, _BRACKET.findall(code)), _deeper)
     if any(depth > MAX_NESTING for depth in depths):
         raise Error(start, f"the IR nests deeper than the limit of {MAX_NESTING} brackets")

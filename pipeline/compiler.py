@@ -11,12 +11,12 @@ from typing import Any
 from mlir import ir
 
 from warpfuse.assemble import Binary, assemble_all
-from warpfuse.dialects import kernel
 from warpfuse.dialects.attributes import source_of
 from warpfuse.dialects.context import session
 from warpfuse.dialects.errors import Error
 from warpfuse.dialects.fusion.conversion import functions, is_tensor_level, to_function, to_graph
 from warpfuse.dialects.graph import Graph
+from warpfuse.dialects.kernel import PlanOp
 from warpfuse.dialects.plan import Kernel, Plan
 from warpfuse.dialects.settings import settings_of, write_settings
 from warpfuse.dialects.target import Target
@@ -33,14 +33,13 @@ MAX_RETRIES = 2
 @dataclass(frozen=True)
 class _Attempt:
     plan: Plan
-    origins: tuple[int, ...]  # For each launch, its index in the plan's choices.
     counts: list[int]  # For each choice, how many candidates there are.
     may_retry: bool
 
     def spills(self) -> list[int]:
         """For each choice, the bytes that its launches spill."""
         total = [0] * len(self.counts)
-        for origin, each in zip(self.origins, self.plan.kernels, strict=True):
+        for origin, each in zip(self.plan.origins, self.plan.kernels, strict=True):
             total[origin] += each.spill_bytes
         return total
 
@@ -157,9 +156,10 @@ def _attempt(
         binaries.update(zip(new, assemble_all(new, arch), strict=True))
         rows = zip(launches, texts, strict=True)
         kernels = tuple(Kernel(launch, ptx, *binaries[ptx]) for launch, ptx in rows)
-    plan = Plan(arch, buffers, guards, kernels, tuple(map(settings.choice, range(len(counts)))))
+    choices = tuple(map(settings.choice, range(len(counts))))
+    plan = Plan(arch, buffers, guards, kernels, choices, origins)
     is_open = not settings.choices and position(settings.after) < position("schedule")
-    return _Attempt(plan, origins, counts, is_open and bool(kernels))
+    return _Attempt(plan, counts, is_open and bool(kernels))
 
 
 def _only_function(module: ir.Module) -> ir.Operation:
@@ -170,11 +170,11 @@ def _only_function(module: ir.Module) -> ir.Operation:
     return found[0]
 
 
-def _plan_op(module: ir.Module) -> "kernel.PlanOp":
-    [op] = kernel.PlanOp.within(module.operation)
+def _plan_op(module: ir.Module) -> PlanOp:
+    [op] = PlanOp.within(module.operation)
     return op
 
 
-def _counts(op: "kernel.PlanOp") -> list[int]:
+def _counts(op: PlanOp) -> list[int]:
     by_origin = dict(zip(op.origins, op.candidates, strict=True))
     return [by_origin.get(origin, 1) for origin in range(max(by_origin, default=-1) + 1)]

@@ -1,0 +1,1 @@
+"""The parts of `fusion-opt`."""
