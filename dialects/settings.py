@@ -54,6 +54,8 @@ def settings_of(module: ir.Operation | ir.Module) -> Settings:
         )
         target = target_named(found["target"]) if named else found.get("target", Settings.target)
         _check_target(target)
+        if not 1 <= found.get("version", 1) <= FORMAT_VERSION:
+            raise ValueError(f"there is no format version {found['version']}")
         if any(choice < 0 for choice in found.get("choices", ())):
             raise ValueError("'fusion.choices' holds a negative number")
     except (ValueError, Error) as error:
@@ -75,19 +77,6 @@ def write_settings(module: ir.Operation | ir.Module, settings: Settings) -> None
         choices=settings.choices if any(settings.choices) else None,
         after=settings.after,
     )
-
-
-def check_version(module: ir.Operation | ir.Module) -> None:
-    attributes = module.operation.attributes
-    if "fusion.version" not in attributes:
-        return
-    version = getattr(attributes["fusion.version"], "value", None)
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise Error(
-            source_of(module.operation.location),
-            f"the IR has format version {version}, and this warpfuse reads up to {FORMAT_VERSION}.",
-            "Upgrade warpfuse.",
-        )
 
 
 def _check_target(target: Target) -> None:

@@ -12,14 +12,15 @@ from mlir import ir
 from warpfuse.dialects.attributes import source_of
 from warpfuse.dialects.definition import verify_nested
 from warpfuse.dialects.errors import Error, Source
-from warpfuse.dialects.fusion.conversion import functions, is_tensor_level, to_graph
+from warpfuse.dialects.fusion.conversion import functions, is_tensor_level, verify_function
 from warpfuse.dialects.fusion.inference import name_extents
-from warpfuse.dialects.settings import check_version, settings_of
+from warpfuse.dialects.settings import FORMAT_VERSION, settings_of
 
 MAX_CHARACTERS = 32 << 20
 MAX_NESTING = 100  # MLIR's parser and printer recurse.
 UNNAMED = "-"  # What MLIR calls any text that it is handed.
 
+_TOP_LEVEL = ("func.func", "fusion.plan", "gpu.module", "gpu.binary")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*+')
 _BRACKET = re.compile(r"->|[(\[{<>}\])]")
 _DEPTH = {"->": 0} | dict.fromkeys("([{<", 1) | dict.fromkeys(">}])", -1)
@@ -60,10 +61,11 @@ class Text:
         content = self.content.removeprefix("\ufeff")
         try:
             check_length(self)
-            _check_nesting(content)
+            code = _STRING_OR_COMMENT.sub("", content)
+            _check_version(code)
+            _check_nesting(code)
             with diagnosed():
                 module = ir.Module.parse(content.encode(errors="replace"))
-            check_version(module)
             for function in filter(is_tensor_level, functions(module)):
                 name_extents(function)
             verify(module)
@@ -80,9 +82,12 @@ def verify(module: ir.Module) -> None:
     with diagnosed():
         module.operation.verify()
     settings_of(module)
+    for each in module.body.operations:
+        if (name := each.operation.name) not in _TOP_LEVEL:
+            raise Error(source_of(each.location), f"a module holds functions, not '{name}'")
     verify_nested(module.operation)
     for function in filter(is_tensor_level, functions(module)):
-        to_graph(function)
+        verify_function(function)
 
 
 @contextlib.contextmanager
@@ -102,8 +107,17 @@ def check_length(text: Text) -> None:
         raise Error(None, f"{text.name} is longer than the limit of {MAX_CHARACTERS >> 20} MiB.")
 
 
-def _check_nesting(content: str) -> None:
-    start, code = Source(UNNAMED, 1), _STRING_OR_COMMENT.sub("", content)
+def _check_version(code: str) -> None:
+    """On the text, since a newer format may not parse."""
+    found = re.search(r"\bfusion\.version\s*=\s*([0-9]{1,9})", code)
+    if found and int(found[1]) > FORMAT_VERSION:
+        source = Source(UNNAMED, code.count("\n", 0, found.start()) + 1)
+        cause = f"the IR has format version {found[1]}, and this warpfuse reads up to"
+        raise Error(source, f"{cause} {FORMAT_VERSION}.", "Upgrade warpfuse.")
+
+
+def _check_nesting(code: str) -> None:
+    start = Source(UNNAMED, 1)
     depths = itertools.accumulate(map(_DEPTH.__getitem__, _BRACKET.findall(code)), _deeper)
     if any(depth > MAX_NESTING for depth in depths):
         raise Error(start, f"the IR nests deeper than the limit of {MAX_NESTING} brackets")

@@ -14,7 +14,7 @@ from warpfuse.assemble import Binary, assemble_all
 from warpfuse.dialects.attributes import source_of
 from warpfuse.dialects.context import session
 from warpfuse.dialects.errors import Error
-from warpfuse.dialects.fusion.conversion import functions, is_tensor_level, to_function, to_graph
+from warpfuse.dialects.fusion.conversion import to_function, to_graph
 from warpfuse.dialects.graph import Graph
 from warpfuse.dialects.kernel import PlanOp
 from warpfuse.dialects.plan import Kernel, Plan
@@ -23,7 +23,7 @@ from warpfuse.dialects.target import Target
 from warpfuse.dialects.text import Text
 from warpfuse.emit import emit_ptx
 from warpfuse.manager import guarded, run_through
-from warpfuse.order import position
+from warpfuse.order import ORDER, position
 
 type Input = Graph | str | Text | ir.Module
 
@@ -77,9 +77,7 @@ def compile_plan(
 def candidate_counts(source: Input, target: Target | None = None, **options: Any) -> list[int]:
     """How many values each entry of `choices` can take."""
     with loaded(source, target, **options) as (module, _):
-        _only_function(module)
-        run_through(module)
-        return _counts(_plan_op(module))
+        return _counts(_lowered(module))
 
 
 def ir_text(
@@ -95,8 +93,8 @@ def ir_text(
 
 def read_graph(source: Input) -> Graph:
     with loaded(source) as (module, _):
-        function = _only_function(module)
-        if not is_tensor_level(function):
+        function = _only_program(module)
+        if function.name == PlanOp.NAME:
             cause = "the function has been cut into kernels, and is no longer a graph of tensors."
             raise Error(source_of(function.location), cause, "Give the IR from before `segment`.")
         return to_graph(function)
@@ -132,6 +130,9 @@ def _module_of(source: Graph | Text) -> contextlib.AbstractContextManager[ir.Mod
 def _apply(module: ir.Module, choices: Sequence[int] = (), **given: Any) -> None:
     """Once kernels have been cut for a target, the module keeps it."""
     settings = settings_of(module)
+    if settings.after not in (None, *ORDER):
+        cause = f"'fusion.after' is {settings.after!r:.80}, which is no pass of the default order."
+        raise Error(source_of(module.operation.location), cause)
     given = {name: value for name, value in given.items() if value is not None}
     if position(settings.after) >= position("segment") and "target" in given:
         ours, theirs = given.pop("target").arch, settings.target.arch
@@ -145,10 +146,8 @@ def _attempt(
     source: Input, target: Target | None, binaries: dict[str, Binary], **options: Any
 ) -> _Attempt:
     with loaded(source, target, **options) as (module, has_locations):
-        _only_function(module)
         settings = settings_of(module)
-        run_through(module)
-        op = _plan_op(module)
+        op = _lowered(module)
         buffers, guards, launches, origins = op.buffers, op.guards, op.launches, op.origins
         counts = _counts(op)
         texts = emit_ptx(module, has_locations)
@@ -162,17 +161,20 @@ def _attempt(
     return _Attempt(plan, counts, is_open and bool(kernels))
 
 
-def _only_function(module: ir.Module) -> ir.Operation:
-    found = functions(module)
+def _only_program(module: ir.Module) -> ir.Operation:
+    """The module's function, or the plan that it has become."""
+    found = [each.operation for each in module.body.operations]
+    found = [each for each in found if each.name in ("func.func", PlanOp.NAME)]
     if len(found) != 1:
         source = source_of(found[1].location) if found else None
         raise Error(source, f"a program is one function, and the module has {len(found)}.")
     return found[0]
 
 
-def _plan_op(module: ir.Module) -> PlanOp:
-    [op] = PlanOp.within(module.operation)
-    return op
+def _lowered(module: ir.Module) -> PlanOp:
+    _only_program(module)
+    run_through(module)
+    return PlanOp(_only_program(module))
 
 
 def _counts(op: PlanOp) -> list[int]:

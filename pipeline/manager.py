@@ -9,7 +9,6 @@ from mlir.passmanager import ExternalPass, PassManager
 
 from warpfuse.dialects.attributes import source_of
 from warpfuse.dialects.errors import Error
-from warpfuse.dialects.fusion.conversion import functions
 from warpfuse.dialects.settings import settings_of, write_settings
 from warpfuse.dialects.text import diagnosed
 from warpfuse.order import ORDER, passes_between, position
@@ -31,7 +30,7 @@ def guarded(stage: str, module: ir.Module | None = None) -> Iterator[None]:
     except Error:
         raise
     except Exception as error:
-        places = [source_of(each.location) for each in functions(module)] if module else []
+        places = [source_of(each.location) for each in module.body.operations] if module else []
         raise InternalError(
             next(filter(None, places), None),
             f"{stage} cannot handle this IR ({type(error).__name__}: {error!s:.200}).",

@@ -15,7 +15,7 @@ from warpfuse.dialects.elementwise import ELEMENTWISE, PREDICATES
 from warpfuse.dialects.errors import Source
 from warpfuse.dialects.expr import Expr, row_major_strides
 from warpfuse.dialects.fusion import ops
-from warpfuse.dialects.fusion.conversion import blaming, build_concat, new_function, to_graph
+from warpfuse.dialects.fusion.conversion import blaming, build_concat, new_function, verify_function
 from warpfuse.dialects.fusion.types import Extents, as_shape, shape_of, show, tensor_type
 from warpfuse.dialects.fusion.upstream import CONSTANT, build_elementwise
 from warpfuse.dialects.graph import Argument, Node
@@ -60,7 +60,7 @@ def function(
             results = [returned] if isinstance(returned, ir.Value) else list(returned or ())
             ir.Operation.create("func.return", [], results)
         signature.write_type([each.type for each in results])
-        to_graph(signature.function)
+        verify_function(signature.function)
         return signature.function
 
     return build

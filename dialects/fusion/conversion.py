@@ -12,18 +12,10 @@ from warpfuse.dialects.elementwise import ELEMENTWISE
 from warpfuse.dialects.errors import Error, Source
 from warpfuse.dialects.fusion import ops
 from warpfuse.dialects.fusion.signature import Signature
+from warpfuse.dialects.fusion.stores import check_stores
 from warpfuse.dialects.fusion.types import shape_of, show, tensor_type
 from warpfuse.dialects.fusion.upstream import CONSTANT, build_elementwise, elementwise_attributes
-from warpfuse.dialects.graph import Graph, Node, Store, in_order, splat
-
-__all__ = [
-    "build_elementwise",
-    "elementwise_attributes",
-    "functions",
-    "is_tensor_level",
-    "to_function",
-    "to_graph",
-]
+from warpfuse.dialects.graph import Graph, Node, Store, splat
 
 MAX_OPERATIONS = 100_000
 
@@ -111,8 +103,6 @@ def to_graph(function: ir.Operation) -> Graph:
         with blaming(f"'{operation.name}'", source_of(operation.location)):
             if operation.name == ops.Store.NAME:
                 stores.append(Store(*(nodes[each] for each in operation.operands)))
-                if arguments[in_order([stores[-1].target])[0].attributes["position"]].by_value:
-                    raise ValueError("cannot write into an argument that is passed by value")
             else:
                 node = _read(operation, [nodes[each] for each in operation.operands])
                 _check_symbols(node, symbols.keys())
@@ -123,6 +113,11 @@ def to_graph(function: ir.Operation) -> Graph:
             if not stride.names <= symbols.keys():
                 raise ValueError(f"has a result with the stride {stride}, which no argument gives")
     return Graph(signature.name, arguments, results, tuple(stores), symbols)
+
+
+def verify_function(function: ir.Operation) -> None:
+    """The checks on a function as a whole."""
+    check_stores(to_graph(function), [each.source for each in ops.Store.within(function)])
 
 
 def _build(node: Node, operands: Sequence[ir.Value]) -> ir.Value:

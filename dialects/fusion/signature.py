@@ -60,6 +60,7 @@ class Signature:
                     check_symbol(name)
                     examples.setdefault(name, usual.evaluate(examples))
                 bound |= stride.names
+        _check_solvable([*in_extents, *(stride for each in arguments for stride in each.strides)])
         for name in bound:
             if not 0 <= examples[name] <= MAX_EXAMPLE:
                 raise ValueError(f"needs an example from 0 to 2**48 for {name}")
@@ -139,6 +140,15 @@ def _dtype_and_strides(node: Node, facts: dict[str, Any], what: str) -> tuple[DT
     if any(len(stride.terms) > 1 or stride.calls() for stride in strides):
         raise ValueError(f"needs a number times symbols in each stride of {what}")
     return dtype, strides
+
+
+def _check_solvable(products: Sequence[Expr]) -> None:
+    """A call finds each symbol from an extent or a stride in which it is the only unknown."""
+    pending = [each.factors() for each in set(products)]
+    while solved := {factors[0] for factors in pending if len(factors) == 1}:
+        pending = [[name for name in factors if name not in solved] for factors in pending]
+    if unknown := [name for factors in pending for name in factors]:
+        raise ValueError(f"has the symbol {min(unknown)}, which a call cannot work out")
 
 
 def _check_distinct_addresses(result: Result, what: str) -> None:
