@@ -30,5 +30,9 @@ from warpfuse.tracing.reductions import (
 )
 from warpfuse.tracing.spec import TensorSpec
 from warpfuse.tracing.tensor import Tensor, astype, bitcast, result_type
+from warpfuse.fused import Fused, fuse
+from warpfuse.options import Options
+from warpfuse.program import Program, compile
+from warpfuse.runtime.gather_flag import synchronize
 
 newaxis = None

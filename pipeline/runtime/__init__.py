@@ -1,0 +1,1 @@
+"""Runs launch plans on the caller's arrays. Nothing here imports MLIR."""

@@ -1,0 +1,139 @@
+"""Launches a plan's kernels on a GPU.
+
+All that a call can change is one table of 64-bit values. Each kernel's parameter array points into
+that table, so a call fills it once and then only launches.
+"""
+
+import ctypes
+import functools
+import struct
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver as cuda
+
+from warpfuse.dialects.plan import Parameter, Plan, TensorMap
+from warpfuse.runtime import driver, gather_flag
+from warpfuse.runtime.binding import buffers_of
+from warpfuse.runtime.tensor_maps import EncodedMap
+
+_PORTABLE_CLUSTER = 8
+_SLOT_BYTES = 8
+
+
+class Bound(NamedTuple):
+    """A plan with its symbols' values: what a `Launcher`, or a stand-in for one, is built from.
+
+    Their `launch` then takes a stream, and a value for each name in `slots`: a buffer's address or
+    a number's bits. The value at a slot named None is ignored.
+    """
+
+    function: str
+    plan: Plan
+    symbols: Mapping[str, int]
+    slots: tuple[str | None, ...]
+
+
+class Launcher:
+    def __init__(self, bound: Bound, gpu: driver.Device) -> None:
+        self._gpu, self._context = gpu, int(gpu.context)
+        self._current_context = ctypes.c_void_p()
+        self._current_context_pointer = ctypes.byref(self._current_context)
+        self._get_context = driver.raw_function("cuCtxGetCurrent", 1)
+        self._launch_kernel = driver.raw_function("cuLaunchKernelEx", 4)
+        self._lock = threading.Lock()  # The driver copies the parameters before a launch returns.
+        self._stream = 0
+
+        fixed = {Parameter(symbol=name): value for name, value in bound.symbols.items()}
+        for flag in buffers_of(bound.plan, "flag"):
+            fixed[Parameter(buffer=flag.name)] = gather_flag.address_for(bound.function, gpu)
+        in_table = [*(Parameter(buffer=name) for name in bound.slots), *fixed]
+        slot_of = {parameter: slot for slot, parameter in enumerate(in_table)}
+        table = (ctypes.c_uint64 * len(in_table))(*[0] * len(bound.slots), *fixed.values())
+        self._fill = functools.partial(struct.Struct(f"{len(bound.slots)}Q").pack_into, table, 0)
+        maps: dict[TensorMap, EncodedMap] = {}
+
+        def pointer_to(parameter: Parameter) -> int:
+            if (described := parameter.tensor_map) is None:
+                return ctypes.addressof(table) + _SLOT_BYTES * slot_of[parameter]
+            if described not in maps:
+                maps[described] = EncodedMap(described, bound.symbols)
+            return maps[described].pointer
+
+        self._configs, self._launches = [], []
+        for kernel in bound.plan.kernels:
+            launch = kernel.launch
+            if blocks := launch.grid.evaluate(bound.symbols):
+                function = _load(
+                    gpu, kernel.cubin, launch.name, launch.shared_bytes, launch.cluster
+                )
+                config = _config(blocks, launch.block, launch.cluster, launch.shared_bytes)
+                pointers = [pointer_to(parameter) for parameter in launch.parameters]
+                parameters = (ctypes.c_void_p * len(pointers))(*pointers)
+                self._configs.append(config)
+                self._launches.append((ctypes.c_void_p(config.getPtr()), function, parameters))
+        self._maps = [(slot_of[Parameter(each.buffer)], maps[each]) for each in maps]
+
+    def launch(self, values: Sequence[int], stream: int) -> None:
+        with self._lock:
+            self._get_context(self._current_context_pointer)
+            if self._current_context.value == self._context:
+                self._enqueue(values, stream)
+            else:
+                with self._gpu.current():
+                    self._enqueue(values, stream)
+
+    def _enqueue(self, values: Sequence[int], stream: int) -> None:
+        self._fill(*values)
+        for slot, encoded in self._maps:
+            if encoded.buffer_address != values[slot]:
+                encoded.point_at(values[slot])
+        if stream != self._stream:
+            self._stream = -1  # Stays so if Ctrl-C strikes between two kernels' configurations.
+            for config in self._configs:
+                config.hStream = stream
+            self._stream = stream
+        for config, function, parameters in self._launches:
+            if status := self._launch_kernel(config, function, parameters, None):
+                raise driver.failure(status)
+
+
+@functools.cache
+def _load(
+    gpu: driver.Device, cubin: bytes, name: str, shared_bytes: int, cluster: int
+) -> ctypes.c_void_p:
+    """Code is never unloaded, since a graph that the caller has captured may still hold it."""
+    wanted = {
+        "MAX_DYNAMIC_SHARED_SIZE_BYTES": shared_bytes,
+        "NON_PORTABLE_CLUSTER_SIZE_ALLOWED": int(cluster > _PORTABLE_CLUSTER),
+    }
+    with gpu.setting_up():
+        module = driver.check(cuda.cuModuleLoadData(cubin))
+        function = driver.check(cuda.cuModuleGetFunction(module, name.encode()))
+        for attribute, value in wanted.items():
+            which = cuda.CUfunction_attribute["CU_FUNC_ATTRIBUTE_" + attribute]
+            driver.check(cuda.cuFuncSetAttribute(function, which, value))
+    return ctypes.c_void_p(int(function))
+
+
+def _config(blocks: int, threads: int, cluster: int, shared_bytes: int) -> Any:
+    config = cuda.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+    config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
+    config.sharedMemBytes = shared_bytes
+    attributes = _attributes(cluster)
+    config.attrs, config.numAttrs = attributes, len(attributes)
+    return config
+
+
+@functools.cache
+def _attributes(cluster: int) -> list[Any]:
+    kinds = cuda.CUlaunchAttributeID
+    dependent, clustered = cuda.CUlaunchAttribute(), cuda.CUlaunchAttribute()
+    dependent.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    dependent.value.programmaticStreamSerializationAllowed = 1
+    clustered.id = kinds.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    sides = clustered.value.clusterDim
+    sides.x, sides.y, sides.z = cluster, 1, 1
+    return [dependent, clustered] if cluster > 1 else [dependent]
