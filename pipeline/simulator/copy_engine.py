@@ -1,0 +1,149 @@
+"""Bulk copies: between shared memory and a range or a box of global memory, or to a peer."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from warpfuse.simulator.faults import Violation, require
+from warpfuse.simulator.lanes import agreed
+from warpfuse.simulator.ordering import ASYNC, Access
+from warpfuse.simulator.shared_memory import OFFSET_MASK, RANK_SHIFT
+from warpfuse.simulator.tensor_map import swizzled
+from warpfuse.simulator.values import WARP, Array
+
+if TYPE_CHECKING:
+    from warpfuse.simulator.wave import Wave
+
+CHUNK = 16
+QUEUE = "bulk store"
+APART = "the data and the mbarrier that it signals lie in different blocks"
+
+
+class Copy(ABC):
+    """One thread's copy of `size` bytes, whose near end is at a shared address."""
+
+    def __init__(
+        self, wave: "Wave", thread: int, address: int, size: int, swizzle: int = 0
+    ) -> None:
+        self.wave, self.thread, self.address = wave, thread, address
+        self.size, self.swizzle = size, swizzle
+        self.require_multiple("size", size, CHUNK)
+        self.require_multiple("shared address", address & OFFSET_MASK, CHUNK)
+
+    def require_multiple(self, what: str, value: int, multiple: int) -> None:
+        if value % multiple:
+            cause = f"misaligned bulk copy: its {what}, {value}, is not a multiple of {multiple}"
+            raise Violation(cause, threads=self.thread)
+
+    @abstractmethod
+    def fetch(self, barrier_column: int) -> Array:
+        """The far end's bytes, as (world, ...)."""
+
+    def put(self, data: Array) -> None:
+        raise NotImplementedError
+
+    def chunks(self, address: int, peers: bool) -> Array:
+        """The offsets in shared memory of the copy's 16-byte chunks."""
+        start = self.wave.shared.locate(self.thread, np.array([address]), self.size, peers)
+        return swizzled(start + np.arange(0, self.size, CHUNK), self.swizzle)
+
+    def read_shared(self, address: int, column: int) -> Array:
+        offsets, by = self.chunks(address, peers=False), Access(self.thread, column, ASYNC)
+        self.wave.shared.keep_alive(offsets[:1], by)
+        return self.wave.shared.read(offsets, CHUNK, by)
+
+    def load(self, barrier_address: int, receivers: int, peers: bool) -> None:
+        """Fills the near end and signals the barrier: in each rank of `receivers`, if any."""
+        shared, mbarriers = self.wave.shared, self.wave.mbarriers
+        ends = [(self.address, barrier_address)]
+        if receivers:
+            ranks = [rank << RANK_SHIFT for rank in range(16) if receivers >> rank & 1]
+            ends = [
+                (r | self.address & OFFSET_MASK, r | barrier_address & OFFSET_MASK) for r in ranks
+            ]
+        data = None
+        for address, signal in ends if self.size else []:
+            offsets, barrier = (
+                self.chunks(address, peers),
+                mbarriers.find(self.thread, signal, peers),
+            )
+            require(offsets[0] // shared.pitch == barrier.block, APART, threads=self.thread)
+            column = mbarriers.agent(barrier)
+            if data is None:
+                data = self.fetch(column)
+                data = data.reshape(len(data), -1, CHUNK)
+            shared.write(offsets, data, Access(self.thread, column, ASYNC))
+            mbarriers.deliver(barrier, self.thread, self.size)
+
+    def store(self) -> None:
+        if self.size:
+            column = self.wave.ordering.queue_column(QUEUE, self.thread // WARP)
+            self.put(self.read_shared(self.address, column))
+            self.wave.changes += 1
+
+    def certain(self, data: Array) -> Array:
+        return agreed(data, self.thread, "a value stored to global memory")
+
+
+class LinearCopy(Copy):
+    def __init__(self, wave: "Wave", thread: int, address: int, far: int, size: int) -> None:
+        super().__init__(wave, thread, address, size)
+        self.require_multiple("other address", far, CHUNK)
+        self.far = far
+
+    def fetch(self, barrier_column: int) -> Array:
+        return self.wave.memory.span(self.far, self.size, self.thread, write=False)[None]
+
+    def put(self, data: Array) -> None:
+        self.wave.memory.span(self.far, self.size, self.thread, write=True)[:] = self.certain(
+            data
+        ).ravel()
+
+
+class PeerCopy(LinearCopy):
+    """The near end is in another block, and the far end in the thread's own."""
+
+    def fetch(self, barrier_column: int) -> Array:
+        return self.read_shared(self.far, barrier_column)
+
+
+class BoxCopy(Copy):
+    def __init__(self, wave: "Wave", thread: int, address: int, where: int, *corner: int) -> None:
+        if where not in wave.memory.tensor_maps:
+            raise Violation(f"there is no tensor map at address {where:#x}", threads=thread)
+        self.map, self.region = wave.memory.tensor_maps[where]
+        self.corner, swizzle, row = corner, self.map.swizzle, self.map.box_shape[-1]
+        super().__init__(wave, thread, address, self.map.box_bytes, swizzle)
+        rank = len(self.map.extents)
+        require(len(corner) == rank, f"{len(corner)} coordinates for a tensor map of rank {rank}")
+        require(swizzle in (0, row), f"a box row of {row} bytes is narrower than its swizzle")
+        self.require_multiple("shared address", address & OFFSET_MASK, 128)
+        self.require_multiple("innermost start in bytes", corner[0] * self.map.element_bytes, CHUNK)
+
+    def window(self, write: bool) -> tuple[tuple[slice, ...], Array]:
+        """The part of the box that lies inside the tensor, and its bytes in global memory."""
+        offset, inside = self.map.clip(self.corner, write)
+        shape, strides = [max(0, side.stop - side.start) for side in inside], self.map.byte_strides
+        if 0 in shape:
+            return inside, np.empty(shape, np.uint8)
+        start = self.region.pointer + offset
+        reach = 1 + sum((extent - 1) * step for extent, step in zip(shape, strides, strict=True))
+        self.region.check(np.array([start]), reach, np.array([self.thread]), write)
+        window: Array = np.ndarray(
+            shape, np.uint8, self.region.bytes, start - self.region.start, strides
+        )
+        self.wave.memory.count(self.region, window.size, write)
+        return inside, window
+
+    def fetch(self, barrier_column: int) -> Array:
+        box = np.zeros(self.map.box_shape, np.uint8)
+        inside, window = self.window(write=False)
+        box[inside] = window
+        return box[None]
+
+    def put(self, data: Array) -> None:
+        require(min(self.corner) >= 0, f"a tensor store cannot start at {self.corner}")
+        inside, window = self.window(write=True)
+        if window.size:
+            window[...] = self.certain(data.reshape(-1, *self.map.box_shape)[:, *inside])

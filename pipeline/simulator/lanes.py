@@ -1,0 +1,119 @@
+"""A set of threads, and the way between registers and flat lists over that set."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from warpfuse.simulator.faults import Violation
+from warpfuse.simulator.values import WARP, Array, bits, settle
+
+type Shape = tuple[int, int, int]  # Blocks, warps of a block, lanes.
+
+
+class Lanes:
+    """Threads of a wave, given by a mask that broadcasts like a register. Never changed."""
+
+    def __init__(self, shape: Shape, mask: Array) -> None:
+        self.shape = shape
+        self.full = bool(mask.all())
+        self.mask = mask[:, :1, :1, :1] if self.full else mask
+
+    def __bool__(self) -> bool:
+        return self.full or bool(self.mask.any())
+
+    def where(self, condition: Array) -> "Lanes":
+        return Lanes(self.shape, self.mask & condition)
+
+    @cached_property
+    def threads(self) -> Array:
+        """Numbered across the wave, so `thread // 32` is the warp."""
+        return np.flatnonzero(self.expand(self.mask))
+
+    @cached_property
+    def warps(self) -> Array:
+        """The warp of each thread."""
+        return self.threads // WARP
+
+    @cached_property
+    def blocks(self) -> Array:
+        """The block of each thread."""
+        return self.warps // self.shape[1]
+
+    @cached_property
+    def distinct_warps(self) -> Array:
+        return np.flatnonzero(self.expand(self.mask).any(axis=3))
+
+    @cached_property
+    def whole_warps(self) -> bool:
+        return self.mask.shape[3] == 1 or bool((self.mask == self.mask[..., :1]).all())
+
+    def expand(self, value: Array) -> Array:
+        """Gives a register all its axes in full. Further axes may follow the lane."""
+        if value.shape[1:4] == self.shape:
+            return value
+        result = np.empty((len(value), *self.shape, *value.shape[4:]), value.dtype)
+        result[...] = value
+        return result
+
+    def pick(self, value: Array) -> Array:
+        """From a register to (world, thread, ...)."""
+        flat = self.expand(value).reshape(len(value), -1, *value.shape[4:])
+        return flat if self.full else flat.take(self.threads, axis=1)
+
+    def spread(self, picked: Array) -> Array:
+        """The inverse of `pick`; other threads get zero."""
+        worlds, _, *rest = picked.shape
+        if not self.full:
+            blocks, warps, _ = self.shape
+            flat = np.zeros((worlds, blocks * warps * WARP, *rest), picked.dtype)
+            flat[:, self.threads] = picked
+            picked = flat
+        return picked.reshape(worlds, *self.shape, *rest)
+
+    def certain(self, value: Array, use: str) -> Array:
+        """A register's one world. These threads may not have it from uninitialised storage."""
+        if len(value) == 2:
+            agreed(self.pick(value), self.threads, use)
+        return value[:1]
+
+    def flat(self, value: Array, use: str = "an operand") -> Array:
+        """From a register to (thread, ...)."""
+        return agreed(self.pick(value), self.threads, use)
+
+    def each(self, *values: Array) -> Iterator[tuple[int, ...]]:
+        """Yields each thread with its values."""
+        columns = [self.threads, *map(self.flat, values)]
+        return zip(*(column.tolist() for column in columns), strict=True)
+
+    def runs(self, *values: Array) -> list[tuple[int, ...]]:
+        """Lists (first thread, count, *values) for neighbours in a warp that agree."""
+        columns = [self.flat(value) for value in values]
+        starts = np.ones(len(self.threads) + 1, bool)
+        starts[1:-1] = self.warps[1:] != self.warps[:-1]
+        for value, column in zip(values, columns, strict=True):
+            if value.shape[3] > 1:
+                starts[1:-1] |= column[1:] != column[:-1]
+        edges = np.flatnonzero(starts)
+        first = edges[:-1]
+        table = [self.threads[first], edges[1:] - first, *(column[first] for column in columns)]
+        return list(zip(*(column.tolist() for column in table), strict=True))
+
+    def per_warp(self, *values: Array) -> list[tuple[int, ...]]:
+        """Lists (warp, *values), for operands that all lanes of a warp must agree on."""
+        runs = self.runs(*values)
+        if len(runs) != len(self.distinct_warps):
+            raise Violation("the lanes of a warp give different operands to one instruction")
+        return [(thread // WARP, *rest) for thread, _, *rest in runs]
+
+
+def agreed(picked: Array, threads: Array | int, use: str) -> Array:
+    """Drops the world axis of (world, thread, ...), whose worlds must be equal."""
+    if len(settle(picked)) == 2:
+        differs = (bits(picked[0]) != bits(picked[1])).reshape(picked.shape[1], -1).any(axis=1)
+        raise Violation(
+            f"{use} depends on uninitialised shared memory, local memory or registers",
+            "Write the value before reading it, or drop it with a select or a predicate.",
+            np.broadcast_to(threads, differs.shape)[differs],
+        )
+    return picked[0]
