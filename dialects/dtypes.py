@@ -72,3 +72,5 @@ ALL = (
 )
 BY_NAME = {dtype.name: dtype for dtype in ALL}
 BY_MLIR_NAME = {dtype.mlir: dtype for dtype in ALL if dtype.kind != "unsigned"}
+
+E4M3_MAX = 448.0  # Where a cast to `float8_e4m3fn` saturates.

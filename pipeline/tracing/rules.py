@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from warpfuse.dialects.dtypes import DType, bool_, float32, float64
+from warpfuse.dialects.dtypes import E4M3_MAX, DType, bool_, float32, float64
 from warpfuse.tracing import values
 from warpfuse.tracing.checks import broadcast_shapes, error
 from warpfuse.tracing.promotion import computed_as
@@ -95,7 +95,7 @@ def _with_numbers_as_stored(operands: list[Operand], dtype: DType) -> list[Opera
     # Past the type's range the exact number compares right, and e4m3 would saturate it.
     return [
         each
-        if dtype.bits == 8 and not isinstance(each, Tensor) and abs(each) > values.E4M3_MAX
+        if dtype.bits == 8 and not isinstance(each, Tensor) and abs(each) > E4M3_MAX
         else Tensor(value_as(each, dtype), dtype)
         for each in operands
     ]

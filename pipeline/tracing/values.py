@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfuse.dialects.dtypes import DType, bool_, float8_e4m3fn, float32, float64, int64
+from warpfuse.dialects.dtypes import E4M3_MAX, DType, bool_, float8_e4m3fn, float32, float64, int64
 from warpfuse.dialects.expr import Expr, dot, row_major_strides
 from warpfuse.dialects.graph import Shape
 from warpfuse.tracing.checks import as_shape, error, user_line
@@ -21,7 +21,6 @@ from warpfuse.tracing.checks import as_shape, error, user_line
 type Extents = tuple[int, ...]
 
 MAX_OPERATIONS = 100_000
-E4M3_MAX = 448.0
 
 
 @dataclass

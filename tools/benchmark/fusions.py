@@ -2,9 +2,9 @@
 
 import warpfuse as wf
 from warpfuse import Tensor
+from warpfuse.dialects.dtypes import E4M3_MAX
 
 EPSILON = 1e-5
-E4M3_MAX = 448.0
 
 
 def _precise(x: Tensor) -> Tensor:
