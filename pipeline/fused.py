@@ -46,6 +46,12 @@ class Fused(Dispatcher):
             traced, interface = self._traced(arguments, arguments.address_reader()(flat))
             return Program(TracedCode(traced.graph, traced.key, target, options), interface)
 
+    def trace(
+        self, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Trace:
+        """A subclass may ask for more here, such as the results' strides."""
+        return trace(function, *args, keywords=keywords)
+
     def _execution(self, arguments: Arguments, addresses: Sequence[int]) -> Execution:
         target = self._target(arguments.library.gpu)
         traced, interface = self._traced(arguments, addresses)
@@ -89,10 +95,10 @@ class Fused(Dispatcher):
             return self.function(*args, **keywords)
 
         if aliasing.same_as:
-            traced = trace(with_twins, *specs.values())
+            traced = self.trace(with_twins, list(specs.values()), {})
         else:
             args, keywords = call(specs)
-            traced = trace(self.function, *args, keywords=keywords)
+            traced = self.trace(self.function, args, keywords)
         shapes = tuple(spec.shape for spec in specs.values())
         pack = _pack(traced, positions)
         form = arguments.count, positions, pack, constants, aliasing.same_as, shapes
