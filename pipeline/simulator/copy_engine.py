@@ -8,7 +8,7 @@ import numpy as np
 from warpfuse.simulator.faults import Violation, require
 from warpfuse.simulator.lanes import agreed
 from warpfuse.simulator.ordering import ASYNC, Access
-from warpfuse.simulator.shared_memory import OFFSET_MASK, RANK_SHIFT
+from warpfuse.simulator.shared_memory import OFFSET_MASK, multicast
 from warpfuse.simulator.tensor_map import swizzled
 from warpfuse.simulator.values import WARP, Array
 
@@ -56,12 +56,9 @@ class Copy(ABC):
     def load(self, barrier_address: int, receivers: int, peers: bool) -> None:
         """Fills the near end and signals the barrier: in each rank of `receivers`, if any."""
         shared, mbarriers = self.wave.shared, self.wave.mbarriers
-        ends = [(self.address, barrier_address)]
-        if receivers:
-            ranks = [rank << RANK_SHIFT for rank in range(16) if receivers >> rank & 1]
-            ends = [
-                (r | self.address & OFFSET_MASK, r | barrier_address & OFFSET_MASK) for r in ranks
-            ]
+        ends = zip(
+            multicast(self.address, receivers), multicast(barrier_address, receivers), strict=True
+        )
         data = None
         for address, signal in ends if self.size else []:
             offsets, barrier = (

@@ -105,7 +105,7 @@ class GlobalMemory:
             return bytes(TENSOR_MAP_BYTES)
         require(
             isinstance(argument, np.generic),
-            f"{name} is a {type(argument).__name__}, whose size in a kernel is not known",
+            f"{name} has type {type(argument).__name__}, whose size in a kernel is not known",
             "Pass a NumPy array, a NumPy scalar such as np.int32(7), or a TensorMap.",
         )
         return argument.tobytes()

@@ -62,12 +62,13 @@ class Group:
     lanes: Lanes
     registers: Registers
     polled: bool = False  # It has looked for another thread's signal since it last yielded.
+    fenced: bool = False  # It has run wgmma.fence since its last wgmma.wait_group.
 
     def fork(self, lanes: Lanes, live: int) -> "Group":
         """Some of the threads, with the registers in the bit set `live`."""
         registers = Registers(self.registers.sizes)
         registers.update((key, value) for key, value in self.registers.items() if live >> key & 1)
-        return Group(self.wave, lanes, registers, self.polled)
+        return Group(self.wave, lanes, registers, self.polled, self.fenced)
 
     def absorb(self, other: "Group", live: int) -> None:
         for key, value in other.registers.items():
@@ -75,6 +76,12 @@ class Group:
                 self.registers[key] = blend(other.lanes.mask, value, self.registers.get(key, value))
         self.lanes = Lanes(self.lanes.shape, self.lanes.mask | other.lanes.mask)
         self.polled |= other.polled
+        self.fenced |= other.fenced
+
+    def in_flight(self, wait: str) -> list[tuple[int, InFlight]]:
+        """The registers that wait for an instruction."""
+        held = self.registers.items()
+        return [(key, x) for key, x in held if isinstance(x, InFlight) and x.wait == wait]
 
 
 class Blocked(NamedTuple):

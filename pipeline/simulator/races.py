@@ -18,8 +18,10 @@ NEVER = 2**31 - 1  # A time that no warp ever knows of; it marks the bytes of an
 class RaceDetector:
     """`cells` are (access, cell) indices into the memory of all blocks, laid end to end."""
 
-    def __init__(self, wave: "Wave", memory: str, block_bytes: int, cell_bytes: int) -> None:
-        self.ordering, self.memory = wave.ordering, memory
+    remedy = "A barrier, or a wait for the asynchronous work, must lie between them."
+
+    def __init__(self, wave: "Wave", block_bytes: int, cell_bytes: int) -> None:
+        self.ordering = wave.ordering
         self.block_cells, self.cell_bytes = block_bytes // cell_bytes, cell_bytes
         self.writes = np.zeros(wave.blocks * self.block_cells, np.int64)  # Time, then column.
         # The time of the last read, in one plane per reader. A reader's rank is counted from the
@@ -27,6 +29,10 @@ class RaceDetector:
         self.reads = np.zeros((wave.warps + 4, len(self.writes)), np.int32)
         self.readers: list[int] = []
         self.plane_of = np.full(1 << COLUMN_BITS, -1, np.int16)
+
+    @property
+    def clocks(self) -> Array:
+        return self.ordering.clocks
 
     def cells(self, offsets: Array, width: int, by: Access) -> Array:
         cells = (offsets // self.cell_bytes)[:, None] + np.arange(width // self.cell_bytes)
@@ -56,9 +62,8 @@ class RaceDetector:
             planes = self.plane_of[readers]
         self.reads.put(planes.astype(np.int64) * len(self.writes) + cells, self.ordering.now)
 
-    def write(self, cells: Array, by: Access, after_writes: bool = True) -> None:
-        if after_writes:
-            self.follow_writes(cells, by, "write")
+    def write(self, cells: Array, by: Access) -> None:
+        self.follow_writes(cells, by, "write")
         if self.readers:
             columns = self.shift_rank(np.array(self.readers)[:, None, None], cells, +1)
             times = self.reads[: len(self.readers)].take(cells, axis=1)
@@ -73,7 +78,7 @@ class RaceDetector:
         self, times: Array, columns: Array, cells: Array, by: Access, verb: str, earlier: str
     ) -> None:
         """Checks that the accesses at `times` by `columns` happen before this one."""
-        clocks = self.ordering.clocks
+        clocks = self.clocks
         known = clocks.take((by.thread // WARP * clocks.shape[1] + columns) * 2 + by.proxy)
         if (unordered := times > known).any():
             parts = np.broadcast_arrays(times, columns, cells, by.thread)
@@ -92,14 +97,10 @@ class RaceDetector:
                 f"Put fence.proxy.async after that {earlier}, before the barrier.",
                 threads,
             )
-        raise Violation(
-            f"race: nothing orders {access} after {other}",
-            "A barrier, or a wait for the asynchronous work, must lie between them.",
-            threads,
-        )
+        raise Violation(f"race: nothing orders {access} after {other}", self.remedy, threads)
 
     def place(self, cell: int) -> str:
-        return f"{self.memory} at address {cell % self.block_cells * self.cell_bytes}"
+        return f"shared memory at address {cell % self.block_cells * self.cell_bytes}"
 
     def reserve(self, cells: Array, reserved: bool) -> None:
         self.writes[cells] = NEVER << COLUMN_BITS if reserved else 0

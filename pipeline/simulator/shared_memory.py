@@ -27,7 +27,7 @@ class SharedMemory:
         self.pitch = round_up(self.end, 1024)
         self.scratch = Scratch(wave.blocks * self.pitch)
         cell_bytes = wave.kernel.storage.narrowest_shared_access
-        self.races = RaceDetector(wave, "shared memory", self.pitch, cell_bytes)
+        self.races = RaceDetector(wave, self.pitch, cell_bytes)
 
     def locate(self, threads: Array | int, addresses: Array, width: int, peers: bool) -> Array:
         """From addresses to offsets. Only with `peers` may they name another block."""
@@ -101,6 +101,12 @@ class SharedMemory:
     def store(self, lanes: Lanes, addresses: Array, data: Array, peers: bool = False) -> None:
         offsets, by = self.by_threads(lanes, addresses, data.shape[2], peers)
         self.write(offsets, data, by)
+
+
+def multicast(address: int, ranks: int) -> list[int]:
+    """The same place in each rank of a bit set; with no rank set, the address itself."""
+    copies = [rank << RANK_SHIFT | address & OFFSET_MASK for rank in range(16) if ranks >> rank & 1]
+    return copies or [address]
 
 
 def bank_conflicts(threads: Array, offsets: Array, width: int) -> int:

@@ -1,6 +1,6 @@
 """The instruction set. Each module adds its rows to the table as it is imported."""
 
-from warpfuse.simulator.instructions import (
+from warpfuse.simulator.instructions import (  # noqa: F401
     atomics,
     bitwise,
     conversions,
@@ -9,23 +9,13 @@ from warpfuse.simulator.instructions import (
     integers,
     loads,
     mbarrier,
+    mma,
     moves,
     synchronization,
+    tcgen05,
     warp,
+    wgmma,
 )
 from warpfuse.simulator.instructions.table import find_decoder
 
-__all__ = [
-    "atomics",
-    "bitwise",
-    "conversions",
-    "copies",
-    "find_decoder",
-    "floats",
-    "integers",
-    "loads",
-    "mbarrier",
-    "moves",
-    "synchronization",
-    "warp",
-]
+__all__ = ["find_decoder"]

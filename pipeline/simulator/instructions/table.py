@@ -16,7 +16,7 @@ SCOPES = {"cta", "cluster", "gpu", "sys"}
 SEMANTICS = {"relaxed", "acquire", "release", "acq_rel"}
 
 DECODERS: dict[str, list[tuple[Collection[str], Decoder]]] = {}
-LONGEST_NAME = 5  # In dotted parts, as in cp.reduce.async.bulk.tensor.
+LONGEST_NAME = 6  # In dotted parts.
 
 
 def decodes(*names: str, types: Collection[str] = ()) -> Callable[[Decoder], Decoder]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from warpfuse.simulator.faults import Violation
+from warpfuse.simulator.faults import Violation, require
 from warpfuse.simulator.group import Action, Blocked, Gate, Group, Reader, Steps
 from warpfuse.simulator.instruction import Instruction
 from warpfuse.simulator.instructions.table import decodes
@@ -31,6 +31,10 @@ def converge(members: Reader = lambda group: ALL_LANES) -> Gate:
         return Blocked(held, lambda: reason) if held.any() else None
 
     return Gate(blocked)
+
+
+def require_whole_warps(group: Group) -> None:
+    require(group.lanes.whole_warps, "this needs all 32 lanes of a warp, and some have exited")
 
 
 def converge_warpgroup() -> Gate:

@@ -1,7 +1,7 @@
 """PTX from nvcc gives the right results."""
 
 import pytest
-from simulator.cases import CASES
+from simulator.matmul_cases import CASES
 
 
 @pytest.mark.parametrize("name", CASES)
