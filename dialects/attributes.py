@@ -1,6 +1,7 @@
 """Python values, element types and source lines to and from their MLIR forms."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from mlir import ir
@@ -9,12 +10,25 @@ from warpfuse.dialects.dtypes import BY_MLIR_NAME, DType
 from warpfuse.dialects.errors import Source
 from warpfuse.dialects.plain import from_plain, to_plain
 
+_IR_CACHES: list[Any] = []
+
+
+def ir_cache[T](function: Callable[..., T]) -> Callable[..., T]:
+    """A cache for a function of MLIR objects. As they keep their context alive, it is emptied."""
+    _IR_CACHES.append(cached := functools.lru_cache(maxsize=4096)(function))
+    return cached
+
+
+def empty_ir_caches() -> None:
+    for cache in _IR_CACHES:
+        cache.cache_clear()
+
 
 def to_attribute(value: Any) -> ir.Attribute:
     return _wrap(to_plain(value))
 
 
-@functools.lru_cache(maxsize=2048)
+@ir_cache
 def from_attribute(kind: Any, attribute: ir.Attribute) -> Any:
     """Reads a value of the annotated type `kind`. Raises `ValueError` if it does not fit."""
     return from_plain(kind, _unwrap(attribute))
@@ -24,7 +38,7 @@ def to_type(dtype: DType) -> ir.Type:
     return _parsed_type(dtype.mlir, ir.Context.current)
 
 
-@functools.lru_cache(maxsize=256)
+@ir_cache
 def dtype_of(type_: ir.Type) -> DType:
     """The element type of a tensor, a buffer or a scalar."""
     name = str(getattr(type_, "element_type", type_))
@@ -43,7 +57,7 @@ def source_of(location: ir.Location) -> Source | None:
     return Source(location.filename, location.start_line, location.start_col)
 
 
-@functools.lru_cache(maxsize=256)
+@ir_cache
 def _parsed_type(text: str, context: ir.Context) -> ir.Type:
     return ir.Type.parse(text, context)
 
@@ -74,4 +88,4 @@ def _unwrap(attribute: ir.Attribute) -> Any:
                 entry.name: _unwrap(entry.attr)
                 for entry in map(attribute.__getitem__, range(len(attribute)))
             }
-    raise ValueError(f"{str(attribute):.80} is not a number, a string, a list or a dictionary")
+    raise ValueError(f"{attribute!s:.80} is not a number, a string, a list or a dictionary")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from mlir import ir
 from mlir.dialects import irdl
 
+from warpfuse.dialects.attributes import empty_ir_caches
 from warpfuse.dialects.definition import irdl_text
 
 OUR_DIALECTS = ("fusion", "kernel", "tile")
@@ -57,6 +58,7 @@ def session() -> Iterator[ir.Context]:
 
 
 def _new_context() -> ir.Context:
+    empty_ir_caches()
     for name in OUR_DIALECTS:
         importlib.import_module(f"warpfuse.dialects.{name}")
     context = ir.Context(load_on_create_dialects=[])

@@ -13,6 +13,8 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+MAX_PARSED_TERMS = 256  # A short product of sums can have billions.
+
 
 class Call(str):
     """A factor that is no variable: `//`, `%` or `min`. It hashes and sorts as its text."""
@@ -163,7 +165,11 @@ class Expr:
             coarse, fine = rest.split(common)
             quotient, remainder = divmod(coarse, divisor.offset // common)
             return whole + quotient, remainder * common + fine
-        return whole + Expr.of(Call("//", rest, divisor)), Expr.of(Call("%", rest, divisor))
+        quotient = Expr.of(Call("//", rest, divisor))
+        match list(rest.terms.items()):
+            case [((Call(function="//") as inner,), 1)]:
+                quotient = inner.left // (inner.right * divisor)
+        return whole + quotient, Expr.of(Call("%", rest, divisor))
 
     def __floordiv__(self, divisor: ExprLike) -> Expr:
         return divmod(self, divisor)[0]
@@ -291,7 +297,10 @@ def _from_syntax(node: ast.expr) -> Expr:
         case ast.UnaryOp(ast.USub(), operand):
             return -_from_syntax(operand)
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-            return _OPERATORS[type(sign)](_from_syntax(left), _from_syntax(right))
+            result = _OPERATORS[type(sign)](_from_syntax(left), _from_syntax(right))
+            if len(result.terms) > MAX_PARSED_TERMS:
+                raise ValueError(f"an expression is beyond the limit of {MAX_PARSED_TERMS} terms")
+            return result
         case ast.Call(ast.Name("min"), [left, right], []):
             return minimum(_from_syntax(left), _from_syntax(right))
     raise SyntaxError

@@ -22,9 +22,12 @@ UNNAMED = "-"  # What MLIR calls any text that it is handed.
 
 _TOP_LEVEL = ("func.func", "fusion.plan", "gpu.module", "gpu.binary")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*+')
+_LOCATION = re.compile(r'(?<!=) loc\((?:#\w++|unknown|"(?:[^"\\\n]|\\.)*+":\d++:\d++)\)')
 _BRACKET = re.compile(r"->|[(\[{<>}\])]")
 _DEPTH = {"->": 0} | dict.fromkeys("([{<", 1) | dict.fromkeys(">}])", -1)
-_ALIAS = re.compile(r"([#!][\w$.-]++)(\s*+=)?")
+_ALIAS = re.compile(r"[#!][\w$.-]++")
+_ALIAS_DEFINITION = re.compile(rf"({_ALIAS.pattern})\s*+=")
+_OPERATION = re.compile(r"\b(?:module|func\.func)\b")
 
 
 @dataclass(frozen=True)
@@ -64,17 +67,26 @@ class Text:
             code = _STRING_OR_COMMENT.sub("", content)
             _check_version(code)
             _check_nesting(code)
-            with diagnosed():
-                module = ir.Module.parse(content.encode(errors="replace"))
-            for function in filter(is_tensor_level, functions(module)):
-                name_extents(function)
-            verify(module)
+            try:
+                module = _parse(content)
+            except Error:
+                _parse(_LOCATION.sub("", content))  # Blame the text, not the Python it came from.
+                raise
             yield module
         except Error as error:
             if error.source and error.source.file == UNNAMED:
                 linecache.cache[self.name] = (len(content), None, content.split("\n"), self.name)
                 error.source = error.source._replace(file=self.name)
             raise
+
+
+def _parse(content: str) -> ir.Module:
+    with diagnosed():
+        module = ir.Module.parse(content.encode(errors="replace"))
+    for function in filter(is_tensor_level, functions(module)):
+        name_extents(function)
+    verify(module)
+    return module
 
 
 def verify(module: ir.Module) -> None:
@@ -121,6 +133,8 @@ def _check_nesting(code: str) -> None:
     depths = itertools.accumulate(map(_DEPTH.__getitem__, _BRACKET.findall(code)), _deeper)
     if any(depth > MAX_NESTING for depth in depths):
         raise Error(start, f"the IR nests deeper than the limit of {MAX_NESTING} brackets")
+    if re.search(r"\baffine_(map|set)\s*<", code):  # These nest without brackets, too.
+        raise Error(start, "the IR has an affine map or set, which none of our operations takes")
     _check_aliases(code, start)
 
 
@@ -132,14 +146,12 @@ def _check_aliases(code: str, start: Source) -> None:
     """Aliases nest without brackets, and each level can double the size."""
     depths: dict[str, int] = {}
     sizes: dict[str, int] = {}
-    for line in code.split("\n"):
-        defining = None
-        for name, equals in _ALIAS.findall(line):
-            if equals:
-                defining, depths[name], sizes[name] = name, 1, len(line)
-            elif defining and name in sizes:
-                depths[defining] = max(depths[defining], depths[name] + 1)
-                sizes[defining] += sizes[name]
-                if depths[defining] > MAX_NESTING or sizes[defining] > MAX_CHARACTERS:
-                    cause = f"the alias {defining:.40} nests deeper or grows longer than the limits"
-                    raise Error(start, f"{cause} of {MAX_NESTING} and {MAX_CHARACTERS >> 20} MiB")
+    _, *pieces = _ALIAS_DEFINITION.split(code)
+    for name, rest in itertools.batched(pieces, 2):
+        value = _OPERATION.split(rest, maxsplit=1)[0]
+        used = [each for each in _ALIAS.findall(value) if each in sizes]
+        depths[name] = 1 + max((depths[each] for each in used), default=0)
+        sizes[name] = len(value) + sum(sizes[each] for each in used)
+        if depths[name] > MAX_NESTING or sizes[name] > MAX_CHARACTERS:
+            cause = f"the alias {name:.40} nests deeper or grows longer than the limits"
+            raise Error(start, f"{cause} of {MAX_NESTING} and {MAX_CHARACTERS >> 20} MiB")

@@ -12,7 +12,7 @@ from warpfuse.dialects.attributes import dtype_of, source_of, to_location
 from warpfuse.dialects.context import session
 from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.elementwise import ELEMENTWISE, PREDICATES
-from warpfuse.dialects.errors import Source
+from warpfuse.dialects.errors import Error, Source
 from warpfuse.dialects.expr import Expr, row_major_strides
 from warpfuse.dialects.fusion import ops
 from warpfuse.dialects.fusion.conversion import blaming, build_concat, new_function, verify_function
@@ -57,8 +57,10 @@ def function(
             signature.write_arguments(arguments, symbols or {})
         with ir.InsertionPoint(signature.body):
             returned = body(*signature.body.arguments)
-            results = [returned] if isinstance(returned, ir.Value) else list(returned or ())
-            ir.Operation.create("func.return", [], results)
+            results = list(returned) if isinstance(returned, tuple | list) else [returned]
+            results = [] if returned is None else results
+            with _building("func.return", *results):
+                ir.Operation.create("func.return", [], results)
         signature.write_type([each.type for each in results])
         verify_function(signature.function)
         return signature.function
@@ -77,11 +79,13 @@ def elementwise(
     name: str, *operands: ir.Value, dtype: DType | None = None, **attributes: str
 ) -> ir.Value:
     """An `arith` or `math` operation. A cast needs `dtype`, and a comparison `predicate`."""
-    with _building(name):
+    with _building(name, *operands):
         if name not in ELEMENTWISE or len(operands) != ELEMENTWISE[name].arity:
             raise ValueError(f"is not an elementwise operation of {len(operands)} operands")
         if name in PREDICATES and attributes.get("predicate") not in PREDICATES[name]:
             raise ValueError(f"needs a predicate: one of {', '.join(PREDICATES[name])}")
+        if attributes.get("fastmath", "afn") != "afn":
+            raise ValueError("knows only fastmath='afn'")
         shapes = [shape_of(each.type) for each in operands]
         if len(set(shapes)) > 1:
             raise ValueError(f"needs one shape, not {' and '.join(map(show, shapes))}")
@@ -128,7 +132,7 @@ def pad(x: ir.Value, fill: ir.Value, shape: Extents, lows: Sequence[int]) -> ir.
 
 
 def concat(parts: Sequence[ir.Value], axis: int) -> ir.Value:
-    with _building(ops.Concat.NAME):
+    with _building(ops.Concat.NAME, *parts):
         if not parts or not all(0 <= axis < len(shape_of(each.type)) for each in parts):
             raise ValueError(f"needs at least one tensor, and the axis {axis} in each")
         return build_concat(parts, axis)
@@ -143,15 +147,17 @@ def reduce(x: ir.Value, kind: ops.Reduction, axes: Sequence[int]) -> ir.Value:
 
 
 def matmul(left: ir.Value, right: ir.Value) -> ir.Value:
-    with _building(ops.Matmul.NAME):
+    with _building(ops.Matmul.NAME, left):
         dtype = ops.product_dtype(dtype_of(left.type))
     return _build(ops.Matmul, [left, right], None, dtype)
 
 
 def store(value: ir.Value, target: ir.Value) -> None:
     """Writes `value` into an argument, or into slices, permutes and reshapes of one."""
-    with _building(ops.Store.NAME), _erased_on_error(op := ops.Store.create([value, target])):
-        op.verify()
+    with _building(ops.Store.NAME, value, target):
+        op = ops.Store.create([value, target])
+        with _erased_on_error(op):
+            op.verify()
 
 
 def _build(
@@ -162,7 +168,7 @@ def _build(
     **attributes: Any,
 ) -> ir.Value:
     """Without a shape, the result's extents are those of the operands' axes with its labels."""
-    with _building(definition.NAME):
+    with _building(definition.NAME, *operands):
         shapes = [shape_of(each.type) for each in operands]
         dtype = dtype or dtype_of(operands[0].type)
         op = definition.create(operands, [tensor_type(shape or (), dtype)], **attributes)
@@ -186,9 +192,13 @@ def _erased_on_error(op: ops.TensorOp) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _building(subject: str) -> Iterator[None]:
+def _building(subject: str, *operands: ir.Value) -> Iterator[None]:
+    if ir.Context.current is None:
+        raise Error(_caller(), f"'{subject}' can only be built inside `with fusion.module():`")
     source = source_of(ir.Location.current) or _caller()
     with to_location(source), blaming(f"'{subject}'", source):
+        if others := [each for each in operands if not isinstance(each, ir.Value)]:
+            raise ValueError(f"takes values, not {others[0]!r:.40}; fusion.constant makes one")
         yield
 
 

@@ -1,6 +1,5 @@
 """Tensor types. A symbolic extent is `?`, and the encoding names each: `tensor<?x8xf32, "n">`."""
 
-import functools
 import keyword
 import math
 import re
@@ -8,7 +7,7 @@ from collections.abc import Iterable
 
 from mlir import ir
 
-from warpfuse.dialects.attributes import dtype_of, to_type
+from warpfuse.dialects.attributes import dtype_of, ir_cache, to_type
 from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.graph import Shape
@@ -29,7 +28,7 @@ def tensor_type(extents: Extents, dtype: DType) -> ir.Type:
     return _tensor_type(as_shape(extents), dtype, ir.Context.current)
 
 
-@functools.lru_cache(maxsize=1024)
+@ir_cache
 def shape_of(type_: ir.Type) -> Shape:
     """Raises `ValueError` if this is not a tensor type of the dialect."""
     extents = extents_of(type_)
@@ -67,7 +66,7 @@ def show(shape: Iterable[Expr | None]) -> str:
     return f"({', '.join(map(str, shape))})"
 
 
-@functools.lru_cache(maxsize=1024)
+@ir_cache
 def _tensor_type(shape: Shape, dtype: DType, context: ir.Context) -> ir.Type:
     _check_shape(shape)
     unknown = ir.ShapedType.get_dynamic_size()

@@ -3,12 +3,12 @@
 The attributes are `value` (of a constant), `predicate` (of a comparison) and `fastmath`.
 """
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mlir import ir
 
+from warpfuse.dialects.attributes import ir_cache
 from warpfuse.dialects.elementwise import PREDICATES
 
 CONSTANT = "arith.constant"
@@ -73,11 +73,11 @@ def _constant_value(attribute: ir.Attribute) -> float:
     raise ValueError("must hold one number for all elements; pass other tensors as arguments")
 
 
-@functools.lru_cache(maxsize=32)
+@ir_cache
 def _fastmath_attribute(flags: str, context: ir.Context) -> ir.Attribute:
     return ir.Attribute.parse(f"#arith.fastmath<{flags}>", context)
 
 
-@functools.lru_cache(maxsize=32)
+@ir_cache
 def _fastmath_flags(attribute: ir.Attribute) -> str:
     return str(attribute).removeprefix("#arith.fastmath<").removesuffix(">")

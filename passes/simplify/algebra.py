@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from warpfuse.dialects import dtypes
@@ -65,8 +64,7 @@ def fold_constants(node: Node) -> Node | None:
     with np.errstate(all="ignore"):
         result = _EXACT[node.op](*(np.array(value, source.numpy) for value in values))
         if node.dtype is dtypes.float8_e4m3fn:
-            largest = float(ml_dtypes.finfo(node.dtype.numpy).max)
-            result = np.clip(result, -largest, largest)
+            result = np.clip(result, -dtypes.E4M3_MAX, dtypes.E4M3_MAX)
         return filled(node, result.astype(node.dtype.numpy).item())
 
 
