@@ -48,7 +48,14 @@ def dtype_of(type_: ir.Type) -> DType:
 
 
 def to_location(source: Source | None) -> ir.Location:
-    return ir.Location.file(*source) if source else ir.Location.unknown()
+    if source is None:
+        return ir.Location.unknown()
+    return ir.Location.file(encodable(source.file), source.line, source.column)
+
+
+def encodable(name: str) -> str:
+    """A file's name need not be Unicode, and MLIR's strings must."""
+    return name.encode(errors="replace").decode()
 
 
 def source_of(location: ir.Location) -> Source | None:

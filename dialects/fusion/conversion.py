@@ -6,7 +6,7 @@ from typing import Any
 
 from mlir import ir
 
-from warpfuse.dialects.attributes import dtype_of, source_of, to_location
+from warpfuse.dialects.attributes import dtype_of, encodable, source_of, to_location
 from warpfuse.dialects.definition import DEFINITIONS, view
 from warpfuse.dialects.elementwise import ELEMENTWISE
 from warpfuse.dialects.errors import Error, Source
@@ -74,7 +74,7 @@ def to_function(graph: Graph) -> ir.Operation:
 
 def new_function(name: str, arguments: Sequence[Node]) -> Signature:
     """A function with these arguments and an empty body."""
-    attributes = {"sym_name": ir.StringAttr.get(name)}
+    attributes = {"sym_name": ir.StringAttr.get(encodable(name))}
     function = ir.Operation.create("func.func", attributes=attributes, regions=1).operation
     types = [tensor_type(node.shape, node.dtype) for node in arguments]
     locations = [to_location(node.source) for node in arguments]

@@ -90,5 +90,5 @@ def test_an_error_in_a_string_shows_its_line():
 
 def test_a_wrong_edit_of_traced_ir_is_blamed_on_the_ir():
     traced = ir_text(trace(lambda x: x.T, wf.TensorSpec((2, 3), wf.float32), symbolic=()).graph)
-    with pytest.raises(wf.Error, match=r"^<ir>:3: 'fusion\.permute'"):
+    with pytest.raises(wf.Error, match=r"^<ir>:4: 'fusion\.permute'"):
         ir_text(traced.replace("[1, 0]", "[1, 1]"))
