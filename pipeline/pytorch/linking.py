@@ -1,0 +1,120 @@
+"""Builds the Python function that runs a cut graph, with as little host time as it can."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import fx
+
+from warpfuse.options import Options
+from warpfuse.pytorch.mutation import updated
+from warpfuse.pytorch.nodes import base_of, example, is_dense, is_static, is_tensor, operand
+from warpfuse.pytorch.operators import VIEWS
+from warpfuse.pytorch.partition import Group, Partition
+from warpfuse.pytorch.region import FusedRegion, Input, extract
+
+aten = torch.ops.aten
+
+# The same operators behind PyTorch's quicker argument parser. Their results are row-major.
+_PRODUCTS = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
+# What Inductor's code takes its views with: a chain of any length costs a fifth of one ATen call.
+_reinterpret = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
+_NUMPY_SCALAR = {torch.SymInt: np.int64, torch.SymFloat: np.float64, torch.SymBool: np.bool_}
+
+
+class Call:
+    """One use of a region. If its inputs' layouts are fixed, it looks at them only once."""
+
+    def __init__(self, fused: FusedRegion, *, layouts_are_fixed: bool) -> None:
+        self.__name__ = self.__qualname__ = fused.function.__name__
+        self.fused, self.layouts_are_fixed = fused, layouts_are_fixed
+        self.specialized: Callable[[Sequence[Any]], Any] | None = None
+
+    def __call__(self, *args: Any) -> Any:
+        if self.specialized is None:
+            if not self.layouts_are_fixed:
+                return self.fused(*args)
+            self.specialized = self.fused.specialize(args)
+        return self.specialized(args)
+
+
+class Linker:
+    def __init__(self, cut: Partition, options: Options, role: str) -> None:
+        self.cut, self.options, self.role = cut, options, role
+        self.graph = fx.Graph()
+        self.values: dict[fx.Node, fx.Node] = {}
+        self.functions: dict[str, FusedRegion] = {}
+
+    def link(self, module: fx.GraphModule) -> Callable[[list[Any]], Any]:
+        """The function takes a list and empties it, so that inputs are freed once used."""
+        for group in self.cut.groups:
+            if group[0] in self.cut.fused:
+                self._call_region(group)
+            elif group[0].target is updated:
+                self.values[group[0]] = self._value(operand(group[0]))
+            else:
+                self._copy(group[0])
+        self.graph.set_codegen(fx.graph._BoxedCodeGen())
+        forward = fx.GraphModule(module, self.graph).forward
+
+        def run(args: list[Any]) -> Any:
+            return forward(args)
+
+        run._boxed_call = True  # type: ignore[attr-defined]
+        return run
+
+    def _copy(self, node: fx.Node) -> None:
+        copy = self.values[node] = self.graph.node_copy(node, self._value)
+        copy.target = _PRODUCTS.get(node.target, node.target)
+
+    def _value(self, node: fx.Node) -> fx.Node:
+        """Views are taken when they are first needed."""
+        if node not in self.values:
+            is_returned = any(user.op == "output" for user in node.users)
+            if is_returned or not self._has_traced_layout(node):
+                self._copy(node)
+            else:
+                base = base_of(node)
+                view, offset = example(node), example(base).storage_offset()
+                layout = tuple(view.shape), view.stride(), view.storage_offset() - offset
+                self.values[node] = self.graph.call_function(
+                    _reinterpret, (self._value(base), *layout)
+                )
+        return self.values[node]
+
+    def _has_traced_layout(self, node: fx.Node) -> bool:
+        """Whether it is certain to be, on every call, the view that it was when traced.
+
+        PyTorch's kernels do not all give the strides that their tracing rules promise.
+        """
+        if not is_tensor(node) or not is_static(example(node)):
+            return False
+        if node.target in VIEWS or node.target is updated:
+            return self._has_traced_layout(operand(node))
+        if node in self.cut.fused:
+            return is_dense(example(node))
+        is_guarded = node.op == "placeholder" and self.role != "backward"
+        return is_guarded or node.target in _PRODUCTS
+
+    def _call_region(self, group: Group) -> None:
+        region, inputs, results = extract(group, self.cut, outputs_are_saved=self.role == "forward")
+        if (key := repr(region)) not in self.functions:
+            self.functions[key] = FusedRegion(region, self.options)
+        is_fixed = all(each.by_value or self._has_traced_layout(each.node) for each in inputs)
+        arguments = list(map(self._argument, inputs))
+        device = example(group[-1]).device
+        if not any(is_tensor(node) and example(node).device == device for node, _ in inputs):
+            # Nothing else would say where the results belong.
+            arguments.append(self.graph.call_function(torch.empty, (0,), {"device": device}))
+        call = Call(self.functions[key], layouts_are_fixed=is_fixed)
+        outcome = self.graph.call_function(call, tuple(arguments))
+        for index, node in enumerate(results):
+            self.values[node] = self.graph.call_function(operator.getitem, (outcome, index))
+
+    def _argument(self, given: Input) -> fx.Node:
+        value = self._value(given.node)
+        if not given.by_value:
+            return value
+        return self.graph.call_function(_NUMPY_SCALAR[type(example(given.node))], (value,))

@@ -1,0 +1,84 @@
+"""Rewrites of an ATen graph that save work on both sides of the cut into regions."""
+
+from collections.abc import Hashable
+
+import torch
+from torch import fx
+
+from warpfuse.pytorch.nodes import (
+    example,
+    insert_before,
+    is_view,
+    named_arguments,
+    operand,
+    same_elements,
+    users_of_memory,
+)
+from warpfuse.pytorch.operators import CASTS, RULES, VIEWS
+from warpfuse.pytorch.support import has_one_index_per_row
+
+aten = torch.ops.aten
+
+
+def drop_idle_views(graph: fx.Graph) -> None:
+    """Such as a transpose of a transpose, which would hide that two operands are the same."""
+    output = graph.output_node()
+    for node in graph.nodes:
+        if node.target in VIEWS and output not in node.users:
+            ancestor = node
+            while is_view(ancestor):
+                ancestor = operand(ancestor)
+                if same_elements(node, ancestor):
+                    node.replace_all_uses_with(ancestor)
+
+
+def merge_duplicates(graph: fx.Graph) -> None:
+    """Autocast, for one, casts an input again for each of its users."""
+    output = graph.output_node()
+    first: dict[Hashable, fx.Node] = {}
+    for node in graph.nodes:
+        # Two results must not become one tensor.
+        if node.target in RULES and output not in users_of_memory(node):
+            # The text tells 0.0 from -0.0, and 1 from True.
+            key = node.target, repr((node.args, node.kwargs)), node.meta.get("original_aten")
+            if first.setdefault(key, node) is not node:
+                node.replace_all_uses_with(first[key])
+                graph.erase_node(node)
+
+
+def read_sizes_from_symbols(graph: fx.Graph) -> None:
+    """To ask a tensor for its size, it would have to be written to memory."""
+    known: dict[Hashable, fx.Node] = {}
+    for node in graph.nodes:
+        if isinstance(example(node), torch.SymInt):
+            earlier = known.setdefault(example(node).node.expr, node)
+            if earlier is not node and node.target is aten.sym_size.int:
+                node.replace_all_uses_with(earlier)
+
+
+def skip_sums_of_one_hot_rows(graph: fx.Graph) -> None:
+    """The backward pass of cross entropy sums a row that holds one number among zeros."""
+    for total in graph.find_nodes(op="call_function", target=aten.sum.dim_IntList):
+        casts, row = [], operand(total)
+        while row.target in CASTS:
+            casts.append(row)
+            row = operand(row)
+        if _is_one_hot_along(row, named_arguments(total)["dim"]):
+            value = operand(row, 3)
+            for cast in [*reversed(casts), total]:
+                value = insert_before(
+                    total, aten._to_copy.default, value, dtype=example(cast).dtype
+                )
+                value.meta["original_aten"] = cast.meta.get("original_aten")
+            if example(value).ndim == example(total).ndim:
+                total.replace_all_uses_with(value)
+
+
+def _is_one_hot_along(row: fx.Node, dims: list[int] | None) -> bool:
+    """Only the loss's own scatter qualifies: its forward pass has checked the indices."""
+    losses = (aten.nll_loss_backward.default, aten.nll_loss2d_backward.default)
+    if row.target is not aten.scatter.src or row.meta.get("original_aten") not in losses:
+        return False
+    rank = example(row).ndim
+    is_along = [dim % rank for dim in dims or ()] == [named_arguments(row)["dim"]]
+    return is_along and has_one_index_per_row(row)
