@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from mlir import ir
 from mlir.dialects import irdl
+from mlir.dialects._ods_common import _cext
 
 from warpfuse.dialects.attributes import empty_ir_caches
 from warpfuse.dialects.definition import irdl_text
@@ -27,6 +28,9 @@ UPSTREAM_DIALECTS = (
 )
 # A context never frees a type, an attribute or a location, so it is replaced now and then.
 SESSIONS_PER_CONTEXT = 64
+
+# The bindings try to import an operation's dialect each time they meet one, until that succeeds.
+_cext.globals.append_dialect_search_prefix("warpfuse.dialects")
 
 
 class _ThreadState(threading.local):

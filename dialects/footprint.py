@@ -22,10 +22,10 @@ def footprint(shape: Sequence[int], views: Iterable[View]) -> tuple[np.ndarray[A
     for op, extents, attributes in views:
         if op == "fusion.permute":
             array = array.transpose(attributes["order"])
-        elif op == "fusion.slice":
+        elif op == "fusion.slice" and extents:  # Indexing a 0-D array would copy its element.
             rows = zip(attributes["starts"], attributes["steps"], strict=True)
-            array = array[(*(slice(start, None, step) for start, step in rows), ...)]
-            array = array[(*map(slice, extents), ...)]
+            array = array[tuple(slice(start, None, step) for start, step in rows)]
+            array = array[tuple(map(slice, extents))]
         else:
             try:
                 array = array.reshape(extents, copy=False)

@@ -57,8 +57,8 @@ def function(
             signature.write_arguments(arguments, symbols or {})
         with ir.InsertionPoint(signature.body):
             returned = body(*signature.body.arguments)
-            results = list(returned) if isinstance(returned, tuple | list) else [returned]
-            results = [] if returned is None else results
+            returned = () if returned is None else returned
+            results: list[ir.Value] = [*returned] if isinstance(returned, Sequence) else [returned]
             with _building("func.return", *results):
                 ir.Operation.create("func.return", [], results)
         signature.write_type([each.type for each in results])

@@ -47,7 +47,7 @@ def is_empty(node: Node) -> bool:
 
 
 def outputs(graph: Graph) -> list[Node]:
-    return [each.node for each in (*graph.results, *graph.stores)]
+    return [each.node for each in graph.results] + [each.node for each in graph.stores]
 
 
 def with_outputs(graph: Graph, new: Callable[[Node], Node]) -> Graph:
