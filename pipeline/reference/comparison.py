@@ -19,6 +19,7 @@ RELATIVE_ERROR: Mapping[DType, float] = {
     float32: 2e-5,
     float64: 1e-12,
 }
+_NEGLIGIBLE = 1e-30
 
 
 class Mismatch(AssertionError):
@@ -50,7 +51,7 @@ def assert_close(got: Any, expected: Any, name: str = "the result", doubt: Any =
             f"{name} is wrong in {len(wrong)} of {got.size} elements: "
             f"at {list(first)} it is {got[first]}, not {expected[first]}"
         )
-    return int(np.sum(doubt > tolerance))
+    return int(np.sum(doubt > tolerance + _NEGLIGIBLE))
 
 
 class Oracle:

@@ -7,6 +7,7 @@ analysis finds those elements, so that all others can be held to a tight toleran
 
 import functools
 import itertools
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ def _undefined(node: Node, *operands: Estimate) -> Array | bool:
             return ~(abs(x.value + 0.5) < 2.0 ** (node.dtype.bits - 1) + 0.5)
         case "fptoui":
             return ~((x.value > -1) & (x.value < 2.0**node.dtype.bits))
-        case "cmpf":
+        case "cmpf" if node.operands[0] is not node.operands[1]:
             return (x.doubt + y.doubt > 0) & (abs(x.value - y.value) <= x.doubt + y.doubt)
         case "divf":
             return (y.doubt > 0) & (abs(y.value) <= y.doubt)
@@ -103,12 +104,15 @@ def _ends(operand: Estimate) -> list[Array]:
 def _elementwise(node: Node, value: Array, *operands: Estimate) -> Array:
     if node.op == "arith.select":
         condition, x, y = operands
-        return np.where(condition.doubt > 0, np.inf, np.where(condition.value, x.doubt, y.doubt))
+        either = _distance(x.value, y.value, node.dtype.is_float) + x.doubt + y.doubt
+        return np.where(condition.doubt > 0, either, np.where(condition.value, x.doubt, y.doubt))
     doubt = np.zeros(value.shape)
     if not any(operand.doubt.any() for operand in operands):
         inherited = doubt
     else:
-        for corner in itertools.product(*map(_ends, operands)):
+        ends = {key: _ends(x) for key, x in zip(node.operands, operands, strict=True)}
+        for choice in itertools.product(*ends.values()):
+            corner = map(dict(zip(ends, choice, strict=True)).__getitem__, node.operands)
             doubt = np.maximum(
                 doubt, _distance(elementwise(node, *corner), value, node.dtype.is_float)
             )
@@ -163,7 +167,11 @@ def _gather(node: Node, value: Array, x: Estimate, indices: Estimate) -> Array:
     return np.where(indices.doubt > 0, np.inf, gather(node, x.doubt, indices.value))
 
 
-_RULES = {"fusion.reduce": _reduce, "fusion.matmul": _matmul, "fusion.gather": _gather}
+_RULES: Mapping[str, Callable[..., Array]] = {
+    "fusion.reduce": _reduce,
+    "fusion.matmul": _matmul,
+    "fusion.gather": _gather,
+}
 
 
 def estimate(evaluation: Evaluation, node: Node, *operands: Estimate) -> Estimate:

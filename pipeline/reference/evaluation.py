@@ -24,7 +24,7 @@ def _pad(node: Node, shape: tuple[int, ...], x: Array, fill: Array) -> Array:
 
 
 # These only move elements, whatever the arrays hold.
-MOVES: Mapping[str, Callable[..., Array]] = {
+MOVES: Mapping[str, Callable[..., Any]] = {
     "fusion.broadcast": lambda node, shape, x: np.broadcast_to(x, shape),
     "fusion.reshape": lambda node, shape, x: x.reshape(shape),
     "fusion.permute": lambda node, shape, x: x.transpose(node.attributes["order"]),

@@ -108,7 +108,7 @@ def as_dtype(dtype: Any) -> DType:
 
 def broadcast_shapes(*shapes: tuple[int, ...], verb: str = "broadcast") -> tuple[int, ...]:
     """The shape that all of `shapes` grow to."""
-    joint = list(max(shapes, key=len, default=()))
+    joint = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, extent in enumerate(shape, -len(shape)):
             if joint[axis] == 1:

@@ -12,6 +12,12 @@ from warpfuse.tracing.rules import Function as _Row
 from warpfuse.tracing.rules import comparison as _comparison
 from warpfuse.tracing.rules import of_truth as _of_truth
 
+# Rounding
+ceil = _Row("ceil", 1, "math.ceil", _identity)
+floor = _Row("floor", 1, "math.floor", _identity)
+trunc = _Row("trunc", 1, "math.trunc", _identity)
+round = _Row("round", 1, "math.roundeven", _identity)
+
 # Arithmetic
 add = _Row("add", 2, "arith.addf", "arith.addi", bools="arith.ori")
 subtract = _Row("subtract", 2, "arith.subf", "arith.subi")
@@ -26,7 +32,6 @@ fmod = _Row("fmod", 2, "arith.remf", "arith.remsi", "arith.remui")
 negative = _Row("negative", 1, "arith.negf", lambda x: 0 - x)
 positive = _Row("positive", 1, _identity, _identity)
 abs = _Row("abs", 1, "math.absf", "math.absi", _identity, _identity)
-sign = _Row("sign", 1, _formulas.sign, _formulas.sign, lambda x: minimum(x, 1), _identity)
 square = _Row("square", 1, lambda x: x * x, lambda x: x * x)
 reciprocal = _Row("reciprocal", 1, lambda x: 1 / x)
 copysign = _Row("copysign", 2, "math.copysign")
@@ -34,14 +39,9 @@ maximum = _Row("maximum", 2, "arith.maximumf", "arith.maxsi", "arith.maxui", "ar
 minimum = _Row("minimum", 2, "arith.minimumf", "arith.minsi", "arith.minui", "arith.andi")
 fmax = _Row("fmax", 2, "arith.maxnumf", maximum, bools=maximum)
 fmin = _Row("fmin", 2, "arith.minnumf", minimum, bools=minimum)
+sign = _Row("sign", 1, _formulas.sign, _formulas.sign, lambda x: minimum(x, 1), _identity)
 real = _Row("real", 1, _identity, _identity)
 conj = _Row("conj", 1, _identity, _identity)
-
-# Rounding
-ceil = _Row("ceil", 1, "math.ceil", _identity)
-floor = _Row("floor", 1, "math.floor", _identity)
-trunc = _Row("trunc", 1, "math.trunc", _identity)
-round = _Row("round", 1, "math.roundeven", _identity)
 
 # Roots, exponentials and logarithms
 sqrt = _Row("sqrt", 1, "math.sqrt")

@@ -135,7 +135,8 @@ def _equal_runs(old: Axes, new: Axes, example: Sequence[int]) -> Iterator[tuple[
     """The shortest runs of axes from both sides of a reshape that hold as many elements."""
     pending = [iter([axis for axis in side if example[axis] > 1]) for side in (old, new)]
     for first in pending[0]:
-        runs, sizes = ([first], []), [example[first], 1]
+        runs: list[list[int]] = [[first], []]
+        sizes = [example[first], 1]
         while sizes[0] != sizes[1]:
             side = int(sizes[1] < sizes[0])
             runs[side].append(next(pending[side]))

@@ -50,6 +50,10 @@ def gelu(x: Tensor, /, *, approximate: str = "none") -> Tensor:
     return _GELU[approximate](x)
 
 
+def _exact_gelu(x: Tensor) -> Tensor:
+    return x * (wf.erf(x * math.sqrt(0.5)) * 0.5 + 0.5)
+
+
 def _tanh_gelu(x: Tensor) -> Tensor:
     # (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), and all of the constants fold into u's two.
     scale = -2 * math.sqrt(2 / math.pi) * math.log2(math.e)
@@ -57,7 +61,7 @@ def _tanh_gelu(x: Tensor) -> Tensor:
 
 
 _GELU = {
-    "none": Function("gelu", 1, lambda x: x * (wf.erf(x * math.sqrt(0.5)) * 0.5 + 0.5)),
+    "none": Function("gelu", 1, _exact_gelu),
     "tanh": Function("gelu", 1, _tanh_gelu),
 }
 
@@ -69,14 +73,14 @@ def pow(x1: Operand, x2: Operand, /) -> Tensor:
     if isinstance(x2, Tensor) or type(x1) is not Tensor or dtype is bool_:
         return _POWER(x1, x2)
     base = widened(promote(x1, dtype))
-    if dtype.is_float and x2 in _SIMPLE_POWERS:
-        return promote(_SIMPLE_POWERS[x2](base), dtype)
-    if dtype.is_float or x2 < 0:
+    if abs(x2) == 0.5:
+        return promote(wf.sqrt(base) if x2 > 0 else wf.rsqrt(base), dtype)
+    if not (x2 in _MULTIPLIED_OUT if dtype.is_float else x2 > 0):
         return _POWER(x1, x2)
-    result = wf.ones_like(base)
-    for bit in f"{x2:b}":
+    result = base
+    for bit in f"{abs(int(x2)):b}"[1:]:
         result = result * result * base if bit == "1" else result * result
-    return result
+    return promote(result if x2 > 0 else 1 / result, dtype)
 
 
 def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
@@ -87,17 +91,8 @@ def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
     return where((exponent < 0) & (abs(base) != 1), 0, result)
 
 
+_MULTIPLIED_OUT = (-2, -1, 1, 2, 3, 4)
 _POWER = Function("pow", 2, "math.powf", _integer_power)
-_SIMPLE_POWERS = {
-    -2: lambda x: 1 / (x * x),
-    -1: lambda x: 1 / x,
-    -0.5: lambda x: wf.rsqrt(x),
-    0.5: lambda x: wf.sqrt(x),
-    1: lambda x: x,
-    2: lambda x: x * x,
-    3: lambda x: x * x * x,
-    4: lambda x: wf.square(x * x),
-}
 
 
 def nextafter(x1: Operand, x2: Operand, /) -> Tensor:

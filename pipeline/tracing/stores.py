@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from warpfuse.dialects.dtypes import bool_
+from warpfuse.dialects.footprint import footprint
 from warpfuse.tracing import values
 from warpfuse.tracing.checks import error
-from warpfuse.tracing.spec import dense_strides
 from warpfuse.tracing.values import Value, replaced
-
-_ORIGIN = np.zeros(1, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -63,13 +61,14 @@ class Memory:
             return
         if self.position is not None:
             target = replay(target, self.contents, self.initial)
-            self._record(Write(new, target, *_footprint(self.initial, views)))
+            steps = [(view.op, view.shape, view.attributes) for view in views]
+            self._record(Write(new, target, *footprint(self.initial.shape, steps)))
         for view in reversed(views):
             new = _UNDO[view.op](view, new)
         self.contents = new
 
     def _record(self, write: Write) -> None:
-        size = int(np.prod(self.initial.shape))
+        size = math.prod(self.initial.shape)
         kept = [earlier for earlier in self.writes if not write.hides(earlier, size)]
         for earlier in kept:
             if np.shares_memory(write.footprint, earlier.footprint):
@@ -100,22 +99,6 @@ def _ranges(view: Value) -> list[range]:
     return [range(start, start + step * extent, step) for start, step, extent in axes]
 
 
-def _footprint(root: Value, views: list[Value]) -> tuple[np.ndarray[Any, Any], bool]:
-    array = as_strided(_ORIGIN, root.shape, dense_strides(root.shape))
-    for view in views:
-        if view.op == "fusion.permute":
-            array = array.transpose(view.attributes["order"])
-        elif view.op == "fusion.slice":
-            slices = (slice(each.start, None, each.step) for each in _ranges(view))
-            array = array[tuple(slices)][tuple(map(slice, view.shape))]
-        else:
-            try:
-                array = array.reshape(view.shape, copy=False)
-            except ValueError:
-                return array, False
-    return array.squeeze(), True
-
-
 def _spread(part: Value, ranges: list[range], shape: values.Extents) -> Value:
     """Zeros of `shape`, with `part` at the positions of `ranges`."""
     zero = values.constant(0, part.dtype)
@@ -124,7 +107,7 @@ def _spread(part: Value, ranges: list[range], shape: values.Extents) -> Value:
     for axis, each in enumerate(ranges):
         if (step := abs(each.step)) > 1:
             extents, count = part.shape, len(each)
-            rows = (int(np.prod(extents[:axis])), count, 1, int(np.prod(extents[axis + 1 :])))
+            rows = (math.prod(extents[:axis]), count, 1, math.prod(extents[axis + 1 :]))
             part = values.pad(values.reshape(part, rows), zero, [0] * 4, replaced(rows, 2, step))
             part = values.reshape(part, replaced(extents, axis, count * step))
             kept = replaced(extents, axis, (count - 1) * step + 1)

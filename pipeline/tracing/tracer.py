@@ -64,7 +64,7 @@ def trace(
     finally:
         values.RECORDING.reset(token)
     if recording.seed:
-        specs.append(TensorSpec((), int64, by_value=True))
+        specs.append(TensorSpec((), int64))
     graph = abstract(
         re.sub(r"\W+", "_", name or getattr(function, "__name__", ""), flags=re.ASCII).strip("_")
         or "fused",

@@ -2,6 +2,7 @@
 
 import collections
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -180,3 +181,14 @@ def test_a_tensor_kept_from_another_trace_is_refused():
     trace(kept.append, spec(3))
     with pytest.raises(wf.Error, match="used in another"):
         trace(lambda x: x + kept[0], spec(3))
+
+
+def test_the_manual_lists_every_operation():
+    manual = (Path(__file__).parents[3] / "docs" / "python.md").read_text()
+    operations = {
+        name
+        for name, value in vars(wf).items()
+        if getattr(value, "__module__", "").startswith("warpfuse.tracing.") and name.islower()
+    }
+    assert len(operations) > 100
+    assert operations <= set(re.findall(r"`(\w+)`", manual))
