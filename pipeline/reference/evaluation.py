@@ -23,12 +23,16 @@ def _pad(node: Node, shape: tuple[int, ...], x: Array, fill: Array) -> Array:
     return padded
 
 
+def _concat(node: Node, shape: tuple[int, ...], *parts: Array) -> Array:
+    return np.concat(parts, axis=node.attributes["axis"])
+
+
 # These only move elements, whatever the arrays hold.
-MOVES: Mapping[str, Callable[..., Any]] = {
+MOVES: Mapping[str, Callable[..., Array]] = {
     "fusion.broadcast": lambda node, shape, x: np.broadcast_to(x, shape),
     "fusion.reshape": lambda node, shape, x: x.reshape(shape),
     "fusion.permute": lambda node, shape, x: x.transpose(node.attributes["order"]),
-    "fusion.concat": lambda node, shape, *parts: np.concat(parts, axis=node.attributes["axis"]),
+    "fusion.concat": _concat,
     "fusion.slice": _slice,
     "fusion.pad": _pad,
 }

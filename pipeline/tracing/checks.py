@@ -1,6 +1,7 @@
 """The user's line, and checks of the plain arguments that operations share."""
 
 import contextlib
+import functools
 import math
 import operator
 import sys
@@ -33,15 +34,18 @@ def located(source: Source | None) -> Iterator[None]:
         _given_source.reset(token)
 
 
+@functools.cache
+def is_internal(module: str) -> bool:
+    """The tools count as users."""
+    return module.startswith("warpfuse.") and not module.startswith("warpfuse.tools")
+
+
 def user_line() -> Source:
-    """The innermost caller outside this package. The tools count as users."""
+    """The innermost caller outside this package."""
     if source := _given_source.get():
         return source
     frame = sys._getframe(1)
-    while frame.f_back:
-        module = frame.f_globals.get("__name__", "")
-        if not module.startswith("warpfuse.") or module.startswith("warpfuse.tools"):
-            break
+    while is_internal(frame.f_globals.get("__name__", "")) and frame.f_back:
         frame = frame.f_back
     return Source(frame.f_code.co_filename, frame.f_lineno)
 

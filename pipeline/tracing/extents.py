@@ -256,5 +256,6 @@ def symbolic_shapes(
         factor, free = solution.expand([root])
         factor *= math.prod(classes.example[each] for each in free if each not in names)
         extents[root] = Expr({tuple(sorted(names[each] for each in free if each in names)): factor})
-    shapes = {value: tuple(extents[classes.find(axis)] for axis in axes[value]) for value in order}
-    return shapes, {name: classes.example[root] for root, name in names.items()}
+    shapes = {each: tuple(extents[classes.find(a)] for a in each) for each in set(axes.values())}
+    examples = {name: classes.example[root] for root, name in names.items()}
+    return {value: shapes[axes[value]] for value in order}, examples

@@ -56,6 +56,7 @@ def _limits(look_up: Any, typed: Any) -> Any:
         ) from None
 
 
+@functools.cache
 def _promote(left: DType, right: DType) -> DType:
     if left is right:
         return left

@@ -84,6 +84,8 @@ class Function:
 def aligned(operands: list[Operand], dtype: DType, verb: str) -> list[values.Value]:
     """The operands in one type and one shape."""
     converted = [value_as(operand, dtype) for operand in operands]
+    if len({value.shape for value in converted}) == 1:
+        return converted
     shape = broadcast_shapes(*(value.shape for value in converted), verb=verb)
     return [values.broadcast(value, shape) for value in converted]
 

@@ -10,7 +10,7 @@ from warpfuse.dialects.errors import Error, Source
 from warpfuse.dialects.graph import Graph
 from warpfuse.tracing import values
 from warpfuse.tracing.abstraction import Returned, abstract, graph_key
-from warpfuse.tracing.checks import error, located
+from warpfuse.tracing.checks import error, is_internal, located
 from warpfuse.tracing.spec import TensorSpec, dense_strides
 from warpfuse.tracing.stores import Memory
 from warpfuse.tracing.structure import Rebuild, flatten
@@ -113,7 +113,7 @@ def _explained(fault: Exception) -> Exception:
     """Python's complaint about a wrong call or attribute, at the user's line."""
     source, step = None, fault.__traceback__
     while step:
-        if not step.tb_frame.f_globals.get("__name__", "").startswith("warpfuse."):
+        if not is_internal(step.tb_frame.f_globals.get("__name__", "")):
             source = Source(step.tb_frame.f_code.co_filename, step.tb_lineno)
         step = step.tb_next
     return Error(

@@ -40,4 +40,4 @@ def test_both_spellings_agree(name):
         *(x if isinstance(x, tuple) else [x] for x in results), strict=True
     ):
         assert f"torch.{got.dtype}" == str(eager.dtype)
-        assert_close(got, precise.double().numpy())
+        assert_close(got, precise.to(eager.dtype).double().numpy())
