@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from warpfuse.simulator.faults import Violation, require
+from warpfuse.simulator.global_memory import STORED
 from warpfuse.simulator.lanes import agreed
 from warpfuse.simulator.ordering import ASYNC, Access
 from warpfuse.simulator.shared_memory import OFFSET_MASK, multicast
@@ -79,9 +80,6 @@ class Copy(ABC):
             self.put(self.read_shared(self.address, column))
             self.wave.changes += 1
 
-    def certain(self, data: Array) -> Array:
-        return agreed(data, self.thread, "a value stored to global memory")
-
 
 class LinearCopy(Copy):
     def __init__(self, wave: "Wave", thread: int, address: int, far: int, size: int) -> None:
@@ -90,12 +88,11 @@ class LinearCopy(Copy):
         self.far = far
 
     def fetch(self, barrier_column: int) -> Array:
-        return self.wave.memory.span(self.far, self.size, self.thread, write=False)[None]
+        return self.wave.memory.span(self.far, self.size, self.thread)[None]
 
     def put(self, data: Array) -> None:
-        self.wave.memory.span(self.far, self.size, self.thread, write=True)[:] = self.certain(
-            data
-        ).ravel()
+        data = agreed(data, self.thread, STORED).reshape(1, -1)
+        self.wave.memory.span(self.far, self.size, self.thread, data)[:] = data
 
 
 class PeerCopy(LinearCopy):
@@ -107,9 +104,9 @@ class PeerCopy(LinearCopy):
 
 class BoxCopy(Copy):
     def __init__(self, wave: "Wave", thread: int, address: int, where: int, *corner: int) -> None:
-        if where not in wave.memory.tensor_maps:
+        if where not in wave.memory.space.tensor_maps:
             raise Violation(f"there is no tensor map at address {where:#x}", threads=thread)
-        self.map, self.region = wave.memory.tensor_maps[where]
+        self.map, self.region = wave.memory.space.tensor_maps[where]
         self.corner, swizzle, row = corner, self.map.swizzle, self.map.box_shape[-1]
         super().__init__(wave, thread, address, self.map.box_bytes, swizzle)
         rank = len(self.map.extents)
@@ -118,29 +115,26 @@ class BoxCopy(Copy):
         self.require_multiple("shared address", address & OFFSET_MASK, 128)
         self.require_multiple("innermost start in bytes", corner[0] * self.map.element_bytes, CHUNK)
 
-    def window(self, write: bool) -> tuple[tuple[slice, ...], Array]:
-        """The part of the box that lies inside the tensor, and its bytes in global memory."""
-        offset, inside = self.map.clip(self.corner, write)
-        shape, strides = [max(0, side.stop - side.start) for side in inside], self.map.byte_strides
-        if 0 in shape:
-            return inside, np.empty(shape, np.uint8)
-        start = self.region.pointer + offset
-        reach = 1 + sum((extent - 1) * step for extent, step in zip(shape, strides, strict=True))
-        self.region.check(np.array([start]), reach, np.array([self.thread]), write)
-        window: Array = np.ndarray(
-            shape, np.uint8, self.region.bytes, start - self.region.start, strides
-        )
-        self.wave.memory.count(self.region, window.size, write)
-        return inside, window
+    def window(self, offset: int, shape: tuple[int, ...], data: Array | None = None) -> Array:
+        """The bytes in global memory of the box's part that lies inside the tensor."""
+        region, strides = self.region, self.map.byte_strides
+        rows = np.array([region.pointer + offset])
+        for extent, stride in zip(shape[:-1], strides, strict=False):
+            rows = np.add.outer(rows, np.arange(extent) * stride).ravel()
+        self.wave.memory.touch(region, np.array([self.thread]), rows, shape[-1], data)
+        return np.ndarray(shape, np.uint8, region.bytes, rows[0] - region.start, strides)
 
     def fetch(self, barrier_column: int) -> Array:
         box = np.zeros(self.map.box_shape, np.uint8)
-        inside, window = self.window(write=False)
-        box[inside] = window
+        offset, inside = self.map.clip(self.corner, store=False)
+        if box[inside].size:
+            box[inside] = self.window(offset, box[inside].shape)
         return box[None]
 
     def put(self, data: Array) -> None:
         require(min(self.corner) >= 0, f"a tensor store cannot start at {self.corner}")
-        inside, window = self.window(write=True)
-        if window.size:
-            window[...] = self.certain(data.reshape(-1, *self.map.box_shape)[:, *inside])
+        offset, inside = self.map.clip(self.corner, store=True)
+        data = data.reshape(-1, *self.map.box_shape)[:, *inside]
+        if data.size:
+            data = agreed(data, self.thread, STORED)
+            self.window(offset, data.shape, data.reshape(-1, data.shape[-1]))[...] = data

@@ -1,157 +1,67 @@
-"""Arguments, parameters and module variables, each alone in its window of the address space."""
+"""A wave's accesses to global memory: checked, counted and logged."""
 
-from collections.abc import Iterator, Sequence
-from types import SimpleNamespace
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
-from warpfuse.simulator.counters import Counters
-from warpfuse.simulator.faults import Violation, require
+from warpfuse.simulator.arguments import WINDOW_SHIFT, AddressSpace, Region
+from warpfuse.simulator.global_races import Touch
 from warpfuse.simulator.lanes import Lanes, agreed
-from warpfuse.simulator.tensor_map import TensorMap
 from warpfuse.simulator.values import Array
 
 if TYPE_CHECKING:
-    from warpfuse.simulator.linker import Kernel
+    from warpfuse.simulator.wave import Wave
 
-type Argument = Array | np.generic | TensorMap
-
-WINDOW_SHIFT = 40  # A stray access lands in no other array, however close they are on the host.
-TENSOR_MAP_BYTES = 128
-PAGE = 4096
-
-
-class Region:
-    """A view of an array's whole byte span. Arrays that share memory still do."""
-
-    def __init__(self, window: int, name: str, array: Array, position: int | None = None) -> None:
-        self.name, self.position, self.array = name, position, array
-        low, high = byte_bounds(array)
-        span = {"data": (low, not array.flags.writeable), "shape": (high - low,), "typestr": "|u1"}
-        self.bytes: Array = np.empty(0, np.uint8)
-        if array.size:
-            self.bytes = np.asarray(SimpleNamespace(__array_interface__=span | {"version": 3}))
-        misalignment = 0 if position is None else low % PAGE
-        self.start = (window << WINDOW_SHIFT) + (1 << WINDOW_SHIFT - 1) + misalignment
-        self.pointer = self.start + array.ctypes.data - low
-
-    def check(self, addresses: Array, width: int, threads: Array, write: bool) -> None:
-        verb = "write" if write else "read"
-        last = self.start + len(self.bytes) - width
-        if addresses.min() < self.start or addresses.max() > last:
-            outside = (addresses < self.start) | (addresses > last)
-            raise Violation(
-                f"out-of-bounds {verb} of {width} bytes at offset"
-                f" {addresses[outside][0] - self.start} of {self.name},"
-                f" which spans {len(self.bytes)} bytes",
-                threads=threads[outside],
-            )
-        require(
-            not write or self.bytes.flags.writeable, f"write to {self.name}, which is read-only"
-        )
-
-    def cells(self, addresses: Array, width: int) -> tuple[Array, Array]:
-        """The region as aligned cells of `width` bytes, and the addresses as indices into them."""
-        skipped = -self.start % width
-        cells = np.frombuffer(
-            self.bytes, f"V{width}", (len(self.bytes) - skipped) // width, skipped
-        )
-        return cells, (addresses - self.start) >> width.bit_length() - 1
+STORED = "a value stored to global memory"
 
 
 class GlobalMemory:
-    def __init__(self, kernel: "Kernel", args: Sequence[Argument], counters: Counters) -> None:
-        self.counters = counters
-        self.regions: dict[int, Region] = {}
-        self.tensor_maps: dict[int, tuple[TensorMap, Region]] = {}
-        declared = kernel.entry.parameters
-        require(
-            len(args) == len(declared),
-            f"the kernel takes {len(declared)} arguments, but {len(args)} are given",
-        )
-        self.parameters = np.zeros(kernel.storage.sizes.get("param", 0), np.uint8)
-        spaces = {"param": self.parameters.view()}
-        spaces |= {space: np.array(image) for space, image in kernel.storage.images.items()}
-        self.bases = {}
-        for space, image in spaces.items():
-            image.flags.writeable = space == "global"
-            self.bases[space] = self.add(f"the kernel's {space} variables", image).start
-        for position, (argument, offset) in enumerate(
-            zip(args, kernel.parameter_offsets, strict=True)
-        ):
-            value, size = self.bind(argument, position, offset), declared[position].size
-            require(
-                len(value) == size,
-                f"argument {position} has {len(value)} bytes, but its parameter has {size}",
-            )
-            self.parameters[offset : offset + size] = np.frombuffer(value, np.uint8)
+    def __init__(self, wave: "Wave", space: AddressSpace) -> None:
+        self.wave, self.space = wave, space
+        self.log: list[Touch] = []
 
-    def add(self, name: str, array: Array, position: int | None = None) -> Region:
-        window = len(self.regions) + 1
-        return self.regions.setdefault(window, Region(window, name, array, position))
-
-    def bind(self, argument: Argument, position: int, offset: int) -> bytes:
-        name = f"argument {position}"
-        if isinstance(argument, np.ndarray):
-            return self.add(name, argument, position).pointer.to_bytes(8, "little")
-        if isinstance(argument, TensorMap):
-            region = self.add(name, argument.array, position)
-            if refusal := argument.refusal():
-                raise Violation(f"the driver would refuse the tensor map in {name}: {refusal}")
-            require(offset % 64 == 0, f"the tensor map in {name} is not aligned to 64 bytes")
-            self.tensor_maps[self.bases["param"] + offset] = argument, region
-            return bytes(TENSOR_MAP_BYTES)
-        require(
-            isinstance(argument, np.generic),
-            f"{name} has type {type(argument).__name__}, whose size in a kernel is not known",
-            "Pass a NumPy array, a NumPy scalar such as np.int32(7), or a TensorMap.",
-        )
-        return argument.tobytes()
-
-    def region(self, address: int) -> Region:
-        if not (region := self.regions.get(address >> WINDOW_SHIFT)):
-            raise Violation(f"out-of-bounds access at address {address:#x}, which is in no array")
-        return region
-
-    def count(self, region: Region, size: int, write: bool) -> None:
+    def touch(
+        self, region: Region, threads: Array, addresses: Array, length: int, data: Array | None
+    ) -> None:
+        """Every plain access comes through here: a write with its `data`, a read with none."""
+        region.check(addresses, length, threads, write=data is not None)
         if region.position is not None:
-            totals = self.counters.bytes_written if write else self.counters.bytes_read
-            totals[region.position] += size
+            wave = self.wave
+            totals = wave.counters.bytes_read if data is None else wave.counters.bytes_written
+            totals[region.position] += len(addresses) * length
+            self.log.append(
+                Touch(wave.line, wave.placement, threads, region, addresses, length, data)
+            )
 
-    def span(self, address: int, size: int, thread: int, write: bool) -> Array:
+    def span(self, address: int, size: int, thread: int, data: Array | None = None) -> Array:
         """The bytes that one bulk copy moves."""
-        region = self.region(address)
-        region.check(np.array([address]), size, np.array([thread]), write)
-        self.count(region, size, write)
+        region = self.space.region(address)
+        self.touch(region, np.array([thread]), np.array([address]), size, data)
         return region.bytes[address - region.start :][:size]
 
-    def locate(
-        self, lanes: Lanes, addresses: Array, width: int, write: bool
-    ) -> Iterator[tuple[Array | slice, Array, Array]]:
-        """For each region: which of the threads touch it, its cells, and their indices."""
+    def split(self, addresses: Array, width: int) -> Iterator[tuple[Array | slice, Region]]:
+        """The regions that one instruction's threads touch, and which of them touch each."""
         windows = addresses >> WINDOW_SHIFT
         parts: list[Array | slice] = [slice(None)]
         if (windows != windows[0]).any():
             parts = [windows == window for window in np.unique(windows)]
         for part in parts:
             chosen = addresses[part]
-            region = self.region(int(chosen[0]))
-            region.check(chosen, width, lanes.threads[part], write)
-            self.count(region, len(chosen) * width, write)
+            region = self.space.region(int(chosen[0]))
             if region.position is not None:
-                self.counters.global_accesses[width] += len(chosen)
-            yield part, *region.cells(chosen, width)
+                self.wave.counters.global_accesses[width] += len(chosen)
+            yield part, region
 
     def load(self, lanes: Lanes, addresses: Array, width: int) -> Array:
         result = np.empty(len(addresses), f"V{width}")
-        for part, cells, indices in self.locate(lanes, addresses, width, write=False):
-            result[part] = cells.take(indices)
+        for part, region in self.split(addresses, width):
+            self.touch(region, lanes.threads[part], addresses[part], width, None)
+            result[part] = np.take(*region.cells(addresses[part], width))
         return result.view(np.uint8).reshape(1, -1, width)
 
     def store(self, lanes: Lanes, addresses: Array, data: Array) -> None:
-        width = data.shape[2]
-        values = agreed(data, lanes.threads, "a value stored to global memory").view(f"V{width}")
-        for part, cells, indices in self.locate(lanes, addresses, width, write=True):
-            cells.put(indices, values[part])
+        width, data = data.shape[2], agreed(data, lanes.threads, STORED)
+        for part, region in self.split(addresses, width):
+            self.touch(region, lanes.threads[part], addresses[part], width, data[part])
+            np.put(*region.cells(addresses[part], width), data[part].view(f"V{width}"))

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from warpfuse.simulator.arguments import AddressSpace, Argument
 from warpfuse.simulator.counters import Counters
 from warpfuse.simulator.faults import Violation, require
 from warpfuse.simulator.geometry import Dimensions, Geometry
-from warpfuse.simulator.global_memory import Argument, GlobalMemory
+from warpfuse.simulator.global_races import Touch, check_global_races
 from warpfuse.simulator.linker import load
+from warpfuse.simulator.placement import Placement
 from warpfuse.simulator.scheduler import run_wave
+from warpfuse.simulator.values import WARP
 from warpfuse.simulator.wave import Wave
 
 MAX_BLOCKS = 1 << 24
@@ -47,13 +50,23 @@ def launch(
         geometry = Geometry(loaded, *shapes, shared_bytes)
         geometry.check()
         require(math.prod(geometry.grid) <= MAX_BLOCKS, f"a grid is limited to {MAX_BLOCKS} blocks")
-        memory = GlobalMemory(loaded, args, counters)
+        space = AddressSpace(loaded, args)
     except Violation as violation:
         raise loaded.entry.line.fault(violation.cause, violation.remedy) from None
     order = np.random.default_rng(seed).permutation(math.prod(geometry.clusters))
     at_once = max(1, (resident_blocks or wave_blocks(geometry)) // math.prod(geometry.cluster))
+    log: list[Touch] = []
+    team_warps = 1  # Without barriers, not even the warps of a block are ordered.
     for start in range(0, len(order), at_once):
-        run_wave(Wave(geometry, order[start : start + at_once], memory, counters), max_steps)
+        placement = Placement(geometry, order[start : start + at_once], start)
+        wave = Wave(geometry, placement, space, counters)
+        run_wave(wave, max_steps)
+        log += wave.memory.log
+        if wave.uses("ordering"):
+            team_warps = wave.warps * wave.cluster_size
+        vars(wave).clear()  # Its parts point back at it, and are too large to leave around.
+    if not loaded.storage.talks_across_blocks:
+        check_global_races(log, team_warps * WARP)
     return counters
 
 

@@ -123,6 +123,13 @@ class Instruction:
 
         return write
 
+    def result_registers(self, count: int) -> list[int]:
+        """A vector of 32-bit registers that an asynchronous instruction writes."""
+        registers = [self.register(item, "b32") for item in self.items(count)]
+        require(all(register.size == 4 for register in registers), "32-bit registers are needed")
+        self.writes += [register.number for register in registers]
+        return self.writes[-count:]
+
     def target_pair(self, first: str, second: str) -> tuple[Writer, Writer]:
         """Writes `a|b`, of which the second may be left out."""
         left, _, right = self.next().partition("|")

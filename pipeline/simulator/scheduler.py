@@ -56,7 +56,7 @@ class Scheduler:
             self.wave.finish()
         except Violation as violation:
             threads = violation.threads if violation.threads.size else self.group.lanes.threads
-            cause = f"{violation.cause}\n  in {self.wave.describe(threads)}"
+            cause = f"{violation.cause}\n  in {self.wave.placement.describe(threads)}"
             raise self.wave.line.fault(cause, violation.remedy) from None
 
     def blocked(self, block: BasicBlock, group: Group) -> Blocked | None:
@@ -133,7 +133,7 @@ class Scheduler:
         for block in sorted(stuck, key=lambda block: block.order):
             blocked = self.blocked(block, stuck[block])
             reason = blocked.reason() if blocked else "memory that no running block will change"
-            threads = self.wave.describe(stuck[block].lanes.threads)
+            threads = self.wave.placement.describe(stuck[block].lanes.threads)
             report.append(f"  {threads}: waiting for {reason}\n    at {block.steps[0].line}")
         sources = (block.steps[0].line.source for block in stuck)
         return Fault(next(filter(None, sources), None), "\n".join(report))

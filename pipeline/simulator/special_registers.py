@@ -16,11 +16,13 @@ type Special = Callable[["Wave"], Any]
 VECTORS: dict[str, Special] = {
     "tid": lambda wave: wave.thread_index,
     "ntid": lambda wave: wave.geometry.block,
-    "ctaid": lambda wave: wave.block_index,
+    "ctaid": lambda wave: wave.placement.block_index,
     "nctaid": lambda wave: wave.geometry.grid,
-    "clusterid": lambda wave: [*map(np.floor_divide, wave.block_index, wave.geometry.cluster)],
+    "clusterid": lambda wave: [
+        *map(np.floor_divide, wave.placement.block_index, wave.geometry.cluster)
+    ],
     "nclusterid": lambda wave: wave.geometry.clusters,
-    "cluster_ctaid": lambda wave: [*map(np.mod, wave.block_index, wave.geometry.cluster)],
+    "cluster_ctaid": lambda wave: [*map(np.mod, wave.placement.block_index, wave.geometry.cluster)],
     "cluster_nctaid": lambda wave: wave.geometry.cluster,
 }
 

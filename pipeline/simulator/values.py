@@ -42,7 +42,7 @@ def junk_bytes(count: int) -> Array:
 
 
 def junk_register(size: int) -> Array:
-    return JUNK.view(UNSIGNED[size])[:, :1].reshape(2, 1, 1, 1)
+    return JUNK.view(UNSIGNED[size])[:, :WARP].reshape(2, 1, 1, WARP)
 
 
 def uniform(value: Any, dtype: DTypeLike) -> Array:

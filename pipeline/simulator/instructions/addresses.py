@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpfuse.simulator.arguments import WINDOW_SHIFT
 from warpfuse.simulator.faults import Violation, require
-from warpfuse.simulator.global_memory import WINDOW_SHIFT
 from warpfuse.simulator.group import Action, Group, Reader
 from warpfuse.simulator.instruction import Instruction
 from warpfuse.simulator.instructions.table import decodes

@@ -147,9 +147,7 @@ def thread_copy(instruction: Instruction) -> Action:
                 lanes.where(size(group)[:1] == width), sources[whole], width
             )
         for index in np.flatnonzero(~whole & (sizes > 0)):
-            span = wave.memory.span(
-                int(sources[index]), int(sizes[index]), lanes.threads[index], False
-            )
+            span = wave.memory.span(int(sources[index]), int(sizes[index]), lanes.threads[index])
             data[0, index, : len(span)] = span
         addresses = aligned_addresses(lanes, destination(group), width)
         offsets, by = wave.shared.by_threads(lanes, addresses, width, peers=False)

@@ -89,7 +89,7 @@ def load(instruction: Instruction) -> Action:
     def run_uniformly(group: Group) -> None:
         address = location.address(group).item()
         require(address % width == 0, "misaligned access to a parameter")
-        data = group.wave.memory.span(address, width, group.lanes.threads[0], write=False)
+        data = group.wave.memory.span(address, width, group.lanes.threads[0])
         deliver(group, data.view(TYPES[name]).reshape(1, 1, 1, 1, count))
 
     is_parameter = isinstance(location.symbol, Symbol) and location.symbol.space == "param"

@@ -116,6 +116,8 @@ def set_value(instruction: Instruction) -> Action:
 @decodes("selp")
 def select(instruction: Instruction) -> Action:
     name = instruction.choice(COMPARABLE)
-    return instruction.compute(
-        lambda a, b, condition: settle(np.where(condition, a, b)), name, name, name, "pred"
-    )
+
+    def function(a: Array, b: Array, condition: Array) -> Array:
+        return settle(np.where(condition, a, b))  # This is how padding is dropped.
+
+    return instruction.compute(function, name, name, name, "pred")

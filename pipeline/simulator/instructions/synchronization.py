@@ -43,7 +43,9 @@ def named_barrier(instruction: Instruction) -> Steps:
     def leave(group: Group) -> None:
         group.wave.barriers.leave(group.lanes, cluster=False)
 
-    return [converge(), arrive] + ([barrier_gate(cluster=False), leave] if mode == "sync" else [])
+    if mode == "arrive":
+        return [converge(), arrive]
+    return [converge(), arrive, barrier_gate(cluster=False), leave]
 
 
 def barrier_operands(instruction: Instruction, counted: bool) -> tuple[Reader, Reader]:

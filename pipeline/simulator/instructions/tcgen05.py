@@ -141,8 +141,8 @@ def multiply(instruction: Instruction) -> Action:
         by = memory.issue(MMA, thread, in_order=True)
         reader = Access(thread, by.column, ASYNC)
         left, right = (
-            read_matrix(wave, reader, Descriptor.decode(operand, "tcgen05"), *layout)
-            for operand, *layout in (
+            read_matrix(wave, reader, Descriptor.decode(operand, "tcgen05"), rows, name, transposed)
+            for operand, rows, name, transposed in (
                 (a, product.m, product.a_type, product.transpose_a),
                 (b, product.n, product.b_type, product.transpose_b),
             )
@@ -203,10 +203,7 @@ class Fragment:
 @decodes("tcgen05.ld.sync.aligned")
 def load(instruction: Instruction) -> Steps:
     fragment = Fragment(instruction)
-    numbers = [
-        instruction.register(item, "b32").number for item in instruction.items(fragment.count)
-    ]
-    instruction.writes += numbers
+    numbers = instruction.result_registers(fragment.count)
     address = instruction.address()
 
     def run(group: Group) -> None:

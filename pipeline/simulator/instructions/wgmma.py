@@ -56,10 +56,8 @@ def warpgroup_product(instruction: Instruction) -> Steps:
     itemsize = TYPES[a].itemsize
     legal = k * itemsize == K_BYTES and (a == b or TYPES[b].itemsize == itemsize == 1)
     require(legal, f"there is no product of .{a} and .{b} with k = {k}")
-    items = instruction.items(n * TYPES[d].itemsize // 8)
-    accumulators = [instruction.register(item, "b32").number for item in items]
+    accumulators = instruction.result_registers(n * TYPES[d].itemsize // 8)
     instruction.reads += accumulators
-    instruction.writes += accumulators
     in_registers = "".join(instruction.operands[:1]).startswith("{")
     read_a = fragments(instruction, a, k // 2) if in_registers else instruction.source("b64")
     read_b, accumulates = instruction.source("b64"), instruction.source("pred")

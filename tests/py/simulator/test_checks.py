@@ -159,3 +159,22 @@ def test_bad_launch(change, message):
     vars(case).update(change)
     with pytest.raises(Fault, match=message):
         case.simulate()
+
+
+@pytest.mark.parametrize("shift", [1, 96, -96])
+def test_in_place_kernel_reads_what_another_warp_writes(shift):
+    case, data = cases.saxpy(), np.ones(1200, np.float32)
+    case.args[:2] = data[100:1100], data[100 + shift : 1100 + shift]
+    with pytest.raises(Fault, match=r"race: nothing orders this read .* of argument 1"):
+        case.simulate()
+
+
+def test_blocks_may_write_the_same_bytes_only_with_the_same_value():
+    case = cases.move_box(0, 0, 0)
+    case.grid = 2
+    case.simulate()
+    case = cases.transpose(33)
+    case.grid, case.args[1] = (2, 3), cases.normal(96, 64)  # The third row of tiles wraps around.
+    case.args[0] = np.zeros((65, 64), np.float32)
+    with pytest.raises(Fault, match=r"race: nothing orders this write .* of argument 0"):
+        case.simulate()
