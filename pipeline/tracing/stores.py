@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -24,9 +25,12 @@ class Write:
     footprint: np.ndarray[Any, Any]  # Its addresses are the elements written. Never read it.
     exact: bool  # If not, the footprint holds other elements too.
 
+    @functools.cached_property
+    def place(self) -> dict[str, Any]:
+        return self.footprint.__array_interface__
+
     def hides(self, earlier: Write, size: int) -> bool:
-        same = self.footprint.__array_interface__ == earlier.footprint.__array_interface__
-        return self.exact and (self.footprint.size == size or same)
+        return self.exact and (self.footprint.size == size or self.place == earlier.place)
 
 
 class Memory:
@@ -117,8 +121,7 @@ def _spread(part: Value, ranges: list[range], shape: values.Extents) -> Value:
 
 def _undo_slice(view: Value, new: Value) -> Value:
     old, ranges = view.operands[0], _ranges(view)
-    if old.dtype is not new.dtype:
-        old = values.resize_float(old, new.dtype)
+    old = values.resize_float(old, new.dtype)  # They differ only if one is a narrow float.
     inside = _spread(values.constant(True, bool_, new.shape), ranges, old.shape)
     return values.apply("arith.select", inside, _spread(new, ranges, old.shape), old)
 

@@ -32,6 +32,8 @@ def _operators(name: str) -> tuple[Operator, Operator, Operator]:
 
     def in_place(self: Tensor, other: Operand) -> Tensor:
         result = plain(self, other)
+        if isinstance(self, WeakFloat):  # A number is rebound, not changed.
+            return result
         if result.dtype.is_float and not self.dtype.is_float:
             raise error(
                 f"an in-place {name} cannot put a {result.dtype} result in a {self.dtype} tensor.",

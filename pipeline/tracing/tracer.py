@@ -56,6 +56,11 @@ def trace(
         with located(_definition(function)):
             results, rebuild = flatten(outcome, _is_result)
             written = {id(x): position for position, x in enumerate(tensors) if x.memory.writes}
+            if any(specs[position].by_value for position in written.values()):
+                raise error(
+                    "the function writes into a number that was passed by value.",
+                    "Write n = n + 1 in place of n += 1, or pass an array on the device.",
+                )
             origins = tuple(written.get(id(x)) for x in results)
             layouts = zip(results, result_strides or [None] * len(results), strict=True)
             returned = [_returned(x, strides) for x, strides in layouts if id(x) not in written]
@@ -116,6 +121,8 @@ def _explained(fault: Exception) -> Exception:
         if not is_internal(step.tb_frame.f_globals.get("__name__", "")):
             source = Source(step.tb_frame.f_code.co_filename, step.tb_lineno)
         step = step.tb_next
+    if source is None:
+        return Error(None, f"{fault}.", "Pass the arguments that the function takes.")
     return Error(
         source,
         f"{fault}.",

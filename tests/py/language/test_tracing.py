@@ -109,6 +109,16 @@ def test_a_float_passed_by_value_promotes_as_a_number_does():
     np.testing.assert_array_equal(got, np.float16([2**-15]), strict=True)
 
 
+def test_a_number_passed_by_value_is_never_written():
+    def doubled(number):
+        number *= 2
+        return number
+
+    assert not trace(doubled, spec(dtype=wf.float64, by_value=True)).written
+    with pytest.raises(wf.Error, match="passed by value"):
+        trace(doubled, spec(dtype=wf.int64, by_value=True))
+
+
 def test_nodes_carry_the_users_line():
     def function(x):
         return wf.softmax(x)
