@@ -39,14 +39,22 @@ def then(function: Function, after: Function) -> Function:
     return lambda *values: after(function(*values))
 
 
+def before(function: Function, prepare: Function) -> Function:
+    return lambda *values: function(*map(prepare, values))
+
+
 def finish(instruction: Instruction, function: Function, arity: int) -> Action:
     """Adds what all float instructions share: flushing, clamping and pairs."""
     name = instruction.choice(FLOATS)
+    types = [name] * arity
+    if name == "f32" and (narrow := instruction.option({"f16", "bf16"})):
+        types[:-1] = [narrow] * (arity - 1)  # Blackwell's mixed precision: only the addend is wide.
+        function = before(function, lambda value: value.astype(np.float32))
     if instruction.flag("ftz"):
-        function = then(lambda *values, exact=function: exact(*map(flush, values)), flush)
+        function = then(before(function, flush), flush)
     if clamp := instruction.option(CLAMPS):
         function = then(function, CLAMPS[clamp])
-    return instruction.compute(pairwise(function, name), name, *[name] * arity)
+    return instruction.compute(pairwise(function, name), name, *types)
 
 
 class Arithmetic(NamedTuple):

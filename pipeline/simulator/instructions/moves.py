@@ -7,6 +7,7 @@ import numpy as np
 from warpfuse.simulator.faults import require
 from warpfuse.simulator.group import Action, Group
 from warpfuse.simulator.instruction import Instruction
+from warpfuse.simulator.instructions.floats import before
 from warpfuse.simulator.instructions.integers import Function
 from warpfuse.simulator.instructions.rounding import flush
 from warpfuse.simulator.instructions.table import BITS, FLOATS, INTEGERS, decodes
@@ -68,7 +69,7 @@ def comparison(instruction: Instruction, name: str) -> Callable[[Array, Array], 
     """Pairs are compared along one more axis."""
     compare = COMPARISONS[instruction.choice(COMPARISONS)]
     if name in FLOATS and instruction.flag("ftz"):
-        compare = lambda a, b, exact=compare: exact(flush(a), flush(b))  # noqa: E731
+        compare = before(compare, flush)
     if name in PAIRS:
         return lambda a, b: compare(unpack(a, TYPES[PAIRS[name]]), unpack(b, TYPES[PAIRS[name]]))
     return compare
