@@ -43,7 +43,8 @@ class Fused(Dispatcher):
             given = {name: keywords.pop(name) for name in _OPTION_NAMES.intersection(keywords)}
             options, flat = self.options.updated(given), flat_call(args, keywords)
             arguments, target = Arguments(flat), driver.target_for(options.arch)
-            traced, interface = self._traced(arguments, arguments.address_reader()(flat))
+            addresses = [*map(arguments.library.address, arguments.array_picker()(flat))]
+            traced, interface = self._traced(arguments, addresses)
             return Program(TracedCode(traced.graph, traced.key, target, options), interface)
 
     def trace(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,6 +58,11 @@ class Program:
         """The IR as it was given, or after the pass with this name."""
         with errors_at_caller():
             return self._code.ir(after)
+
+    def fitting(self, symbols: Mapping[str, int]) -> Program:
+        """The program that runs when a call gives the IR's symbols these values."""
+        with errors_at_caller():
+            return Program(self._code.fitting(symbols), self._interface)
 
     def execution(
         self, arguments: Arguments, addresses: Sequence[int], simulate: bool

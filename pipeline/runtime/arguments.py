@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import functools
+import operator
 import struct
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.errors import Error
 from warpfuse.runtime.libraries import library_of, library_type
-from warpfuse.runtime.libraries.base import Library
+from warpfuse.runtime.libraries.base import Library, never
 from warpfuse.runtime.libraries.numpy import NumPy
 from warpfuse.runtime.views import View, dtype_named
 from warpfuse.tracing import TensorSpec, flatten
 
+type Picker = Callable[[Sequence[Any]], Sequence[Any]]
+
+_IMMUTABLE = (bool, int, float, str, type(None), DType)
 _bits_of_float = struct.Struct("d").pack
 
 
@@ -58,11 +63,30 @@ class Arguments:
             cause = f"Argument {position} is of {library}, and another is of {self.library}."
             raise Error(None, cause, "Pass arrays of one library on one device.")
 
-    def address_reader(self) -> Callable[[Sequence[Any]], list[int]]:
-        address, positions = self.library.address, [each.position for each in self.arrays]
-        if len(positions) == self.count:
-            return lambda args: [*map(address, args)]
-        return lambda args: [address(args[position]) for position in positions]
+    def array_picker(self) -> Picker:
+        return _picker([operand.position for operand in self.arrays], self.count)
+
+    def matcher(self, args: Sequence[Any]) -> Callable[..., bool]:
+        """A quick test that as many other arguments have the signature of these. It may miss."""
+        arrays = self.array_picker()
+        arrays_match = self.library.matcher(arrays(args))
+        if len(self.arrays) == self.count or arrays_match is never:
+            return arrays_match
+        constants = _picker(list(self.constants), self.count)
+        if self.numbers or any(type(each) not in _IMMUTABLE for each in constants(args)):
+            return never
+        ours = constants(args)
+        return lambda *args: (
+            all(map(operator.is_, constants(args), ours)) and arrays_match(*arrays(args))
+        )
+
+
+def _picker(positions: Sequence[int], count: int) -> Picker:
+    if len(positions) == count:
+        return tuple
+    if len(positions) < 2:  # For which `itemgetter` would not give a sequence.
+        return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+    return operator.itemgetter(*positions)
 
 
 def _snapshot(constant: Any) -> Any:

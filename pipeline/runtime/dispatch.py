@@ -7,18 +7,20 @@ import math
 import sys
 import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from warpfuse.dialects.errors import Error, Source
 from warpfuse.runtime import gather_flag
 from warpfuse.runtime.arguments import SIGNATURE_OF_TYPE, Arguments, flat_call
 from warpfuse.runtime.execution import Execution
 from warpfuse.runtime.libraries import library_of
+from warpfuse.runtime.libraries.base import never
 from warpfuse.runtime.views import ALLOCATION_ALIGN, alignment, intersections
 
 type Prepare = Callable[[Arguments, Sequence[int]], Execution]
 
 REMEMBERED = 1024  # Entries in each table. One that is forgotten costs a new trace.
+_LATEST = 4
 
 
 class Site:
@@ -26,7 +28,7 @@ class Site:
 
     def __init__(self, arguments: Arguments, prepare: Prepare) -> None:
         self._arguments, self._prepare = arguments, prepare
-        self._read_addresses = arguments.address_reader()
+        self._address, self._pick_arrays = arguments.library.address, arguments.array_picker()
         self._spans = [operand.view.span for operand in arguments.arrays]
         self._writes = False  # Only then does it matter which arguments share memory.
         self._executions: dict[Hashable, Execution] = {}
@@ -35,8 +37,12 @@ class Site:
         try:
             if gather_flag.flags:
                 gather_flag.raise_if_set()
-            addresses = self._read_addresses(args)
-            execution = self._executions.get(self._placement(addresses)) or self._learn(addresses)
+            addresses, low_bits = [], 0
+            for array in self._pick_arrays(args):
+                addresses.append(address := self._address(array))
+                low_bits |= address % ALLOCATION_ALIGN
+            placement = self._placement(addresses) if low_bits or self._writes else None
+            execution = self._executions.get(placement) or self._learn(addresses)
             return execution.run(args, addresses)
         except Error as error:
             raise _at_caller(error) from error.__cause__
@@ -54,38 +60,51 @@ class Site:
 
 
 class Dispatcher:
-    """Finds the site of a call."""
+    """Finds the site of a call: among the latest few by a quick match, else by its signature."""
 
     def __init__(self, prepare: Prepare) -> None:
         self._prepare = prepare
-        self._sites: dict[Hashable, Site] = {}
+        self._sites: dict[Hashable, _Known] = {}
+        self._latest: tuple[_Known, ...] = ()
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        site = None if keywords else self._known_site(args)
-        if site is None:
+        if not keywords:
+            for arity, matches, site in self._latest:
+                if len(args) == arity and matches(*args):
+                    return site.run(args)
+        known = None if keywords else self._known(args)
+        if known is None:
             with errors_at_caller():
-                flat = flat_call(args, keywords)
-                site = self._known_site(flat) or self._new_site(flat)
-            return site.run(flat)
-        return site.run(args)
+                args = flat_call(args, keywords)
+                known = self._known(args) or self._new(args)
+        if known.matches is not never and known not in self._latest:
+            self._latest = known, *self._latest[: _LATEST - 1]
+        return known.site.run(args)
 
     def specialize(self, args: Sequence[Any], like: Any = None) -> Callable[[Sequence[Any]], Any]:
         """A function of such a sequence, for callers that know every later one to have the same
         signature. It looks only at addresses. `like` is an array, in case no argument is one."""
         return Site(Arguments(args, like), self._prepare).run
 
-    def _known_site(self, args: Sequence[Any]) -> Site | None:
+    def _known(self, args: Sequence[Any]) -> _Known | None:
         try:
             return self._sites.get(_signature(args))
         except (Error, RuntimeError, TypeError):
-            return None  # An argument is nested, or `_new_site` will say what is wrong with it.
+            return None  # An argument is nested, or `_new` will say what is wrong with it.
 
-    def _new_site(self, args: Sequence[Any]) -> Site:
+    def _new(self, args: Sequence[Any]) -> _Known:
         for arg in args:
             if library := library_of(arg):
                 library.check_callable(arg)
-        site = Site(Arguments(args), self._prepare)
-        return remember(self._sites, _signature(args), site)
+        arguments = Arguments(args)
+        known = _Known(len(args), arguments.matcher(args), Site(arguments, self._prepare))
+        return remember(self._sites, _signature(args), known)
+
+
+class _Known(NamedTuple):
+    arity: int
+    matches: Callable[..., bool]
+    site: Site
 
 
 def _signature(args: Sequence[Any]) -> tuple[Hashable, ...]:

@@ -44,11 +44,14 @@ def failure(status: int) -> DriverError:
 
 
 @functools.cache
-def raw_function(name: str, arity: int) -> Any:
-    """A function of pointers, for the path of every call: the binding's conversions cost more."""
+def raw_function(name: str, may_block: bool = False) -> Any:
+    """For the path of every call, where conversions and giving up the GIL are worth saving.
+
+    Nothing is converted, so each argument must be a ctypes pointer or None.
+    """
     flags = cuda.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
     address, _ = check(cuda.cuGetProcAddress(name.encode(), _OLDEST_DRIVER, flags))
-    return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * arity)(int(address))
+    return (ctypes.CFUNCTYPE if may_block else ctypes.PYFUNCTYPE)(ctypes.c_int)(int(address))
 
 
 @functools.cache
@@ -74,7 +77,7 @@ class Device:
         self.arch = f"sm_{major}{minor}a"
 
     def attribute(self, name: str) -> int:
-        attribute = cuda.CUdevice_attribute["CU_DEVICE_ATTRIBUTE_" + name]
+        attribute = getattr(cuda.CUdevice_attribute, "CU_DEVICE_ATTRIBUTE_" + name)
         return check(cuda.cuDeviceGetAttribute(attribute, self.handle))
 
     @functools.cached_property

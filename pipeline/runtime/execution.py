@@ -37,7 +37,7 @@ class Execution:
         seeds, lifted = inputs[len(fed) : first_lifted], inputs[first_lifted:]
         results, scratch = buffers_of(plan, "result"), buffers_of(plan, "scratch")
         operands = [fed.get(each.position) for each in (*arguments.arrays, *arguments.numbers)]
-        buffers = *operands, *lifted, *results, *seeds, *scratch
+        buffers = *operands, *lifted, *seeds, *scratch, *results
         slots = tuple(each.name if each else None for each in buffers)
         self._launch = _launch(Bound(interface.name, plan, symbols, slots), library.gpu, observer)
 
@@ -50,28 +50,33 @@ class Execution:
         sizes = [_aligned(len(View.of_buffer(each, symbols).span)) for each in scratch]
         *self._scratch_offsets, total = itertools.accumulate(sizes, initial=0)
         self._scratch = library.allocator(View.of_bytes(total))
+        self._has_extras = bool(self._numbers or lifted or seeds or scratch)
         self._reports = bool(self.written) or library.watches_every_call
 
     def run(self, args: Sequence[Any], values: list[int]) -> Any:
         """`values` starts as the addresses of the arrays among `args`."""
-        address, results, temporaries = self._address, [], []
-        for position, bits in self._numbers:
-            values.append(bits(args[position]))
-        values += self._lifted
+        temporaries = self._add_extras(args, values) if self._has_extras else ()
+        results = []
         for allocate in self._results:
             results.append(result := allocate())
-            values.append(address(result))
-        for view in self._seeds:
-            temporaries.append(seed := self._library.seed(view))
-            values.append(address(seed))
-        if self._scratch_offsets:
-            temporaries.append(scratch := self._scratch())
-            values += map(address(scratch).__add__, self._scratch_offsets)
+            values.append(self._address(result))
         self._launch(values, self._stream())
         if self._reports:
             written = [args[position] for position in self.written]
             self._library.launched([*args, *temporaries], written, results)
         return self._pack(results, args)
+
+    def _add_extras(self, args: Sequence[Any], values: list[int]) -> Sequence[Any]:
+        """Returns the arrays that must outlive the launch."""
+        for position, bits in self._numbers:
+            values.append(bits(args[position]))
+        values += self._lifted
+        temporaries = [self._library.seed(view) for view in self._seeds]
+        values += map(self._address, temporaries)
+        if self._scratch_offsets:
+            temporaries.append(scratch := self._scratch())
+            values += map(self._address(scratch).__add__, self._scratch_offsets)
+        return temporaries
 
 
 def _launch(bound: Bound, ordinal: int | None, observer: Observer | None) -> Launch:

@@ -40,9 +40,9 @@ class Launcher:
         self._gpu, self._context = gpu, int(gpu.context)
         self._current_context = ctypes.c_void_p()
         self._current_context_pointer = ctypes.byref(self._current_context)
-        self._get_context = driver.raw_function("cuCtxGetCurrent", 1)
-        self._launch_kernel = driver.raw_function("cuLaunchKernelEx", 4)
-        self._lock = threading.Lock()  # The driver copies the parameters before a launch returns.
+        self._get_context = driver.raw_function("cuCtxGetCurrent")
+        self._launch_kernel = driver.raw_function("cuLaunchKernelEx", may_block=True)
+        self._lock = threading.RLock()  # The driver has copied the table when a launch returns.
         self._stream = 0
 
         fixed = {Parameter(symbol=name): value for name, value in bound.symbols.items()}
@@ -59,7 +59,7 @@ class Launcher:
                 return ctypes.addressof(table) + _SLOT_BYTES * slot_of[parameter]
             if described not in maps:
                 maps[described] = EncodedMap(described, bound.symbols)
-            return maps[described].pointer
+            return maps[described].address
 
         self._configs, self._launches = [], []
         for kernel in bound.plan.kernels:
@@ -78,25 +78,22 @@ class Launcher:
     def launch(self, values: Sequence[int], stream: int) -> None:
         with self._lock:
             self._get_context(self._current_context_pointer)
-            if self._current_context.value == self._context:
-                self._enqueue(values, stream)
-            else:
+            if self._current_context.value != self._context:
                 with self._gpu.current():
-                    self._enqueue(values, stream)
-
-    def _enqueue(self, values: Sequence[int], stream: int) -> None:
-        self._fill(*values)
-        for slot, encoded in self._maps:
-            if encoded.buffer_address != values[slot]:
-                encoded.point_at(values[slot])
-        if stream != self._stream:
-            self._stream = -1  # Stays so if Ctrl-C strikes between two kernels' configurations.
-            for config in self._configs:
-                config.hStream = stream
-            self._stream = stream
-        for config, function, parameters in self._launches:
-            if status := self._launch_kernel(config, function, parameters, None):
-                raise driver.failure(status)
+                    return self.launch(values, stream)
+            self._fill(*values)
+            for slot, encoded in self._maps:
+                if encoded.buffer_address != values[slot]:
+                    encoded.point_at(values[slot])
+            if stream != self._stream:
+                self._stream = -1  # Stays so if Ctrl-C strikes between two configurations.
+                for config in self._configs:
+                    config.hStream = stream
+                self._stream = stream
+            for config, function, parameters in self._launches:
+                if status := self._launch_kernel(config, function, parameters, None):
+                    raise driver.failure(status)
+        return None
 
 
 @functools.cache
@@ -112,7 +109,7 @@ def _load(
         module = driver.check(cuda.cuModuleLoadData(cubin))
         function = driver.check(cuda.cuModuleGetFunction(module, name.encode()))
         for attribute, value in wanted.items():
-            which = cuda.CUfunction_attribute["CU_FUNC_ATTRIBUTE_" + attribute]
+            which = getattr(cuda.CUfunction_attribute, "CU_FUNC_ATTRIBUTE_" + attribute)
             driver.check(cuda.cuFuncSetAttribute(function, which, value))
     return ctypes.c_void_p(int(function))
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping
+from ctypes import c_void_p
 
 from cuda.bindings import driver as cuda
 
@@ -23,14 +24,18 @@ class EncodedMap:
         self._extents = [extent.evaluate(symbols) for extent in described.extents]
         self._strides = [stride.evaluate(symbols) for stride in described.strides]
         self._storage = ctypes.create_string_buffer(2 * _MAP_BYTES)
-        self._replace_address = driver.raw_function("cuTensorMapReplaceAddress", 2)
-        self.pointer = -(-ctypes.addressof(self._storage) // _MAP_BYTES) * _MAP_BYTES
+        self._replace_address = driver.raw_function("cuTensorMapReplaceAddress")
+        self.address = -(-ctypes.addressof(self._storage) // _MAP_BYTES) * _MAP_BYTES
+        self._pointer = c_void_p(self.address)
         self.buffer_address: int | None = None
 
     def point_at(self, buffer_address: int) -> None:
-        if self.buffer_address is None:
+        is_new, self.buffer_address = self.buffer_address is None, None  # In case of an exception.
+        if is_new:
             self._encode(buffer_address + self._offset)
-        elif status := self._replace_address(self.pointer, buffer_address + self._offset):
+        elif status := self._replace_address(
+            self._pointer, c_void_p(buffer_address + self._offset)
+        ):
             raise driver.failure(status)
         self.buffer_address = buffer_address
 
@@ -39,7 +44,7 @@ class EncodedMap:
         element = "CU_TENSOR_MAP_DATA_TYPE_" + _ELEMENT_TYPES[described.element_bytes]
         swizzle = f"{described.swizzle}B" if described.swizzle else "NONE"
         returned = cuda.cuTensorMapEncodeTiled(
-            cuda.CUtensorMapDataType[element],
+            getattr(cuda.CUtensorMapDataType, element),
             len(self._extents),
             address,
             [cuda.cuuint64_t(extent) for extent in self._extents],
@@ -48,12 +53,12 @@ class EncodedMap:
             [cuda.cuuint32_t(side) for side in described.box],
             [cuda.cuuint32_t(1) for _ in described.box],
             cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-            cuda.CUtensorMapSwizzle["CU_TENSOR_MAP_SWIZZLE_" + swizzle],
+            getattr(cuda.CUtensorMapSwizzle, "CU_TENSOR_MAP_SWIZZLE_" + swizzle),
             cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         )
-        ctypes.memmove(self.pointer, driver.check(returned).getPtr(), _MAP_BYTES)
+        ctypes.memmove(self.address, driver.check(returned).getPtr(), _MAP_BYTES)
         steps = zip(self._extents, [described.element_bytes, *self._strides], strict=True)
         is_small = sum((extent - 1) * step for extent, step in steps) < _SMALL_TENSOR_BYTES
         if is_small and driver.check(cuda.cuDriverGetVersion()) <= _LAST_DRIVER_WITH_BAD_BIT:
-            ctypes.c_uint8.from_address(self.pointer + _BAD_BIT // 8).value &= ~(1 << _BAD_BIT % 8)
+            ctypes.c_uint8.from_address(self.address + _BAD_BIT // 8).value &= ~(1 << _BAD_BIT % 8)

@@ -46,6 +46,10 @@ class Library(ABC):
     def seed(self, view: View) -> Any:
         """An array of random int64, from the generator that the library's users seed."""
 
+    def matcher(self, arrays: Sequence[Any]) -> Callable[..., bool]:
+        """A test, quicker than comparing signatures, that as many others have the same ones."""
+        return never
+
     def check_callable(self, array: Any) -> None:  # noqa: B027
         """Raises if a call on the array would lose something that it carries."""
 
@@ -54,6 +58,10 @@ class Library(ABC):
 
     def __str__(self) -> str:
         return f"{type(self).__name__} on {'the CPU' if self.gpu is None else f'GPU {self.gpu}'}"
+
+
+def never(*arrays: Any) -> bool:
+    return False
 
 
 def numpy_seed(view: View) -> np.ndarray:

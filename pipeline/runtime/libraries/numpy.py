@@ -48,8 +48,9 @@ def aligned_bytes(count: int) -> np.ndarray:
 
 
 def aligned_empty(view: View) -> np.ndarray:
-    memory = aligned_bytes(len(view.span))
-    return view.at(memory.ctypes.data, owner=memory)
+    behind = -(view.span.start // ALLOCATION_ALIGN) * ALLOCATION_ALIGN  # For negative strides.
+    memory = aligned_bytes(behind + view.span.stop)
+    return view.at(memory.ctypes.data + behind, owner=memory)
 
 
 def aligned_copy(array: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ from warpfuse.dialects.errors import Error
 from warpfuse.runtime.libraries.base import Library
 from warpfuse.runtime.views import ALLOCATION_ALIGN, View, dtype_named
 
+_guards: Any = torch._C._dynamo.guards
+
 
 class PyTorch(Library):
     address = staticmethod(torch.Tensor.data_ptr)  # type: ignore[assignment]
@@ -40,6 +42,12 @@ class PyTorch(Library):
         dtype = dtype_named(str(array.dtype).removeprefix("torch."))
         return View(tuple(array.shape), array.stride(), dtype)
 
+    def matcher(self, arrays: Sequence[torch.Tensor]) -> Callable[..., bool]:
+        guards = _guards.TensorGuards(*arrays, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        if any(array.requires_grad for array in arrays):
+            return lambda *arrays: guards.check(*arrays) and not torch.is_grad_enabled()
+        return guards.check
+
     def check_callable(self, array: torch.Tensor) -> None:
         if array.requires_grad and torch.is_grad_enabled():
             raise Error(
@@ -59,11 +67,7 @@ class PyTorch(Library):
         dtype, gpu = getattr(torch, view.dtype.name), self.gpu
         if gpu is None:
             return functools.partial(_aligned_on_host, view, dtype)
-        on_current_gpu = functools.partial(
-            torch._C._dynamo.guards._empty_strided_cuda,  # type: ignore[attr-defined]
-            *layout,
-            dtype,
-        )
+        on_current_gpu = functools.partial(_guards._empty_strided_cuda, *layout, dtype)
         if torch.cuda.device_count() == 1:
             return on_current_gpu
         on_any_gpu = functools.partial(torch.empty_strided, *layout, dtype=dtype, device=gpu)

@@ -1,0 +1,1 @@
+"""`fusion-bench`: warpfuse beside its peers, on one GPU in one run."""
