@@ -21,6 +21,7 @@ from warpfuse.runtime.execution import Execution
 from warpfuse.runtime.interface import Interface, Pack
 from warpfuse.runtime.views import alignment
 from warpfuse.tracing import TensorSpec, Trace, flatten, graph_key, trace
+from warpfuse.tracing.values import RECORDING
 
 _OPTION_NAMES = {option.name for option in fields(Options)}
 
@@ -52,6 +53,15 @@ class Fused(Dispatcher):
     ) -> Trace:
         """A subclass may ask for more here, such as the results' strides."""
         return trace(function, *args, keywords=keywords)
+
+    def __reduce__(self) -> str:
+        """As for a function: a copy is the original, and a pickle holds the name."""
+        return getattr(self.function, "__qualname__", "")
+
+    def _call_by_signature(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        if RECORDING.get(None):  # Another fused function is calling, and takes this one in.
+            return self.function(*args, **keywords)
+        return super()._call_by_signature(args, keywords)
 
     def _execution(self, arguments: Arguments, addresses: Sequence[int]) -> Execution:
         target = self._target(arguments.library.gpu)

@@ -40,7 +40,7 @@ class Lifter:
 
 
 def _bits(constant: Node) -> int:
-    return scalar_bits(np.array(constant.attributes["value"], constant.dtype.numpy)[()])
+    return scalar_bits(np.array(constant.attributes["value"], constant.dtype.numpy))
 
 
 def _with_arguments(graph: Graph, constants: list[Node]) -> Graph:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -81,7 +82,9 @@ class Program:
 
     def _dispatcher(self, simulate: bool) -> Dispatcher:
         if simulate not in self._dispatchers:
-            self._dispatchers[simulate] = Dispatcher(lambda *call: self.execution(*call, simulate))
+            self._dispatchers[simulate] = Dispatcher(
+                functools.partial(self.execution, simulate=simulate)
+            )
         return self._dispatchers[simulate]
 
     def _typed(self, args: Sequence[Any]) -> Sequence[Any]:

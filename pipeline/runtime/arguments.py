@@ -94,16 +94,16 @@ def _snapshot(constant: Any) -> Any:
     return flatten(constant, lambda item: False)[1](())
 
 
-def scalar_bits(value: np.generic) -> int:
+def scalar_bits(value: np.generic | np.ndarray) -> int:
     return int.from_bytes(value.tobytes(), "little")
 
 
 def _host_bits(view: View, address: Callable[[Any], int], array: Any) -> int:
-    return scalar_bits(view.at(address(array))[()])
+    return scalar_bits(view.at(address(array)))
 
 
 def is_operand(value: Any) -> bool:
-    return isinstance(value, np.generic | TensorSpec) or library_type(type(value)) is not None
+    return isinstance(value, np.generic | TensorSpec) or library_type(value.__class__) is not None
 
 
 class Outline(NamedTuple):

@@ -6,7 +6,7 @@ import contextlib
 import math
 import sys
 import traceback
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from warpfuse.dialects.errors import Error, Source
@@ -72,6 +72,9 @@ class Dispatcher:
             for arity, matches, site in self._latest:
                 if len(args) == arity and matches(*args):
                     return site.run(args)
+        return self._call_by_signature(args, keywords)
+
+    def _call_by_signature(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         known = None if keywords else self._known(args)
         if known is None:
             with errors_at_caller():
@@ -120,12 +123,12 @@ def remember[Key, Value](table: dict[Key, Value], key: Key, value: Value) -> Val
     return value
 
 
-@contextlib.contextmanager
-def errors_at_caller() -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise _at_caller(error) from error.__cause__
+class errors_at_caller(contextlib.AbstractContextManager[None]):
+    """A class, since `contextmanager` would put the frames back."""
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        if isinstance(error, Error):
+            _at_caller(error)
 
 
 def _at_caller(error: Error) -> Error:
@@ -134,6 +137,6 @@ def _at_caller(error: Error) -> Error:
         module = frame.f_globals.get("__name__", "")
         if error.source or module.startswith("warpfuse.tools"):  # A command has no line to name.
             break
-        if module.partition(".")[0] not in ("warpfuse", "contextlib", "torch"):
+        if module.partition(".")[0] not in ("warpfuse", "torch"):
             error.source = Source(frame.f_code.co_filename, line)
     return error.with_traceback(None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -153,14 +154,12 @@ def is_capturing(stream: int) -> bool:
 class Allocation:
     """GPU memory in the default stream's order, for callers that have no allocator."""
 
-    address = 0
-
     def __init__(self, gpu: Device, size: int) -> None:
-        self._gpu = gpu
         with gpu.current():
             self.address = int(check(cuda.cuMemAllocAsync(max(size, 1), LEGACY_STREAM)))
+        weakref.finalize(self, _free, gpu, self.address).atexit = False
 
-    def __del__(self) -> None:
-        if self.address:
-            with self._gpu.current():
-                cuda.cuMemFreeAsync(self.address, LEGACY_STREAM)
+
+def _free(gpu: Device, address: int) -> None:
+    with gpu.setting_up():  # The garbage collector may come here in the middle of a capture.
+        cuda.cuMemFreeAsync(address, LEGACY_STREAM)

@@ -1,6 +1,5 @@
 """One plan, made ready for calls of one signature: it allocates, launches and returns."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,9 +10,10 @@ from warpfuse.runtime.arguments import Arguments
 from warpfuse.runtime.binding import buffers_of, inputs_of
 from warpfuse.runtime.interface import Interface
 from warpfuse.runtime.launcher import Bound, Launcher
+from warpfuse.runtime.scratch import place_scratch
 from warpfuse.runtime.simulation import Observer, Simulation
 from warpfuse.runtime.staging import HostLauncher
-from warpfuse.runtime.views import ALLOCATION_ALIGN, View
+from warpfuse.runtime.views import View
 
 type Launch = Callable[[Sequence[int], int], None]
 
@@ -47,8 +47,7 @@ class Execution:
         self._numbers = [(each.position, each.bits) for each in arguments.numbers if each.bits]
         self._results = [library.allocator(View.of_buffer(each, symbols)) for each in results]
         self._seeds = [View.of_buffer(each, symbols) for each in seeds]
-        sizes = [_aligned(len(View.of_buffer(each, symbols).span)) for each in scratch]
-        *self._scratch_offsets, total = itertools.accumulate(sizes, initial=0)
+        self._scratch_offsets, total = place_scratch(plan, symbols)
         self._scratch = library.allocator(View.of_bytes(total))
         self._has_extras = bool(self._numbers or lifted or seeds or scratch)
         self._reports = bool(self.written) or library.watches_every_call
@@ -87,7 +86,3 @@ def _launch(bound: Bound, ordinal: int | None, observer: Observer | None) -> Lau
         return Simulation(bound, observer).launch
     gpu = driver.device(ordinal, bound.plan.arch)
     return (HostLauncher(bound, gpu) if ordinal is None else Launcher(bound, gpu)).launch
-
-
-def _aligned(size: int) -> int:
-    return -(-size // ALLOCATION_ALIGN) * ALLOCATION_ALIGN

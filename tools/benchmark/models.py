@@ -175,10 +175,10 @@ def contend(name: str, backend: str, folder: Path) -> list[dict[str, Any]]:
     tasks = [(training, backend), (batch_of_one, backend)]
     if backend == "eager":  # It has time to spare.
         tasks.append((accuracy, "warpfuse"))
-    turns, rows = Turns(folder), []
+    rows = []
     for task, subject in tasks:
         torch.compiler.reset()
-        figures = task(MODELS[name], subject, turns)
+        figures = task(MODELS[name], subject, Turns(folder))
         rows.append({"model": name, "task": task.__name__, "backend": subject, **figures})
         print(json.dumps(rows[-1]), flush=True)
     return rows

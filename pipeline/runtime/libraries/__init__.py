@@ -15,7 +15,7 @@ _LIBRARIES = {
 
 
 @functools.cache
-def library_type(kind: type) -> type[Library] | None:
+def library_type(kind: Any) -> type[Library] | None:
     """The library whose arrays have this type, or None if it is no array."""
     names = [f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__]
     found = next((_LIBRARIES[name] for name in names if name in _LIBRARIES), None)
@@ -26,5 +26,5 @@ def library_type(kind: type) -> type[Library] | None:
 
 
 def library_of(value: Any) -> Library | None:
-    kind = library_type(type(value))
+    kind = library_type(value.__class__)
     return kind.of(value) if kind else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -25,7 +25,7 @@ class Library(ABC):
 
     @staticmethod
     @abstractmethod
-    def signature(array: Any) -> Hashable:
+    def signature(array: Any) -> tuple[Any, ...]:
         """A cheap value that differs wherever the library, the view or `check_callable` would."""
 
     @abstractmethod

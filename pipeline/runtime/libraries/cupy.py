@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from typing import Any
 
 import cupy
 
@@ -18,7 +19,7 @@ class CuPy(Library):
         return cls(array.device.id)
 
     @staticmethod
-    def signature(array: cupy.ndarray) -> Hashable:
+    def signature(array: cupy.ndarray) -> tuple[Any, ...]:
         return type(array), array.shape, array.strides, array.dtype, array.device.id
 
     def view(self, array: cupy.ndarray) -> View:

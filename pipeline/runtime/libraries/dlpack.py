@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import functools
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -39,7 +39,7 @@ class DLPack(Library):
         return cls(capsules.gpu_of(array), array.__array_namespace__(), array.device)
 
     @staticmethod
-    def signature(array: Any) -> Hashable:
+    def signature(array: Any) -> tuple[Any, ...]:
         return type(array), capsules.gpu_of(array), capsules.read(array)[0]
 
     def view(self, array: Any) -> View:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class NumPy(Library):
         return cls(None)
 
     @staticmethod
-    def signature(array: np.ndarray) -> Hashable:
+    def signature(array: np.ndarray) -> tuple[Any, ...]:
         return type(array), array.shape, array.strides, array.dtype, array.flags.writeable
 
     def view(self, array: np.ndarray) -> View:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -25,7 +25,7 @@ class PyTorch(Library):
         return cls(array.device.index if array.is_cuda else None)
 
     @staticmethod
-    def signature(array: torch.Tensor) -> Hashable:
+    def signature(array: torch.Tensor) -> tuple[Any, ...]:
         return (
             type(array),
             array.shape,
