@@ -46,7 +46,9 @@ def compile_graph(
 
 def _split_forward_from_backward(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
     simplify.drop_idle_views(joint.graph)
+    simplify.merge_duplicates(joint.graph, [torch.ops.aten.constant_pad_nd.default])
     simplify.skip_sums_of_one_hot_rows(joint.graph)
+    simplify.recompute_inside_normalisations(joint.graph)
     recompute_masks(joint.graph)
     return min_cut_rematerialization_partition(joint, *args, **kwargs)
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import get_decompositions
+from torch._inductor import inductor_prims
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from warpfuse.options import Options
@@ -105,6 +106,12 @@ def _orderable(x: Tensor) -> Tensor:
     return x.to(torch.uint8) if x.dtype == torch.bool else x
 
 
+@_decomposes(aten.bmm.default)
+def _outer_products(a: Tensor, b: Tensor) -> Any:
+    """As in rotary embeddings. With nothing to sum, they fuse into their users."""
+    return (a * b).contiguous() if statically_known_true(a.shape[2] == 1) else NotImplemented
+
+
 # A number that changes between calls must be a plain operand, or it is compiled in.
 
 
@@ -118,6 +125,19 @@ def _scaling_separately(operator: Any) -> Callable[..., Any]:
 
 
 _OURS.update({each: _scaling_separately(each) for each in (aten.add.Tensor, aten.sub.Tensor)})
+
+
+@_decomposes(inductor_prims.fma)
+def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """Dynamo's form of `addcmul_` and `addcdiv_`."""
+    return c + a * b
+
+
+@_decomposes(aten.lerp.Scalar)
+def _lerp(start: Tensor, end: Tensor, weight: float) -> Tensor:
+    if isinstance(weight, torch.SymFloat):
+        return start + (end - start) * weight
+    return torch._refs.lerp(start, end, weight)
 
 
 @_decomposes(aten.arange.start, aten.arange.start_step)

@@ -18,7 +18,7 @@ from warpfuse.pytorch.region import FusedRegion, Input, extract
 aten = torch.ops.aten
 
 # The same operators behind PyTorch's quicker argument parser. Their results are row-major.
-_PRODUCTS = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
+PRODUCTS: dict[Any, Any] = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
 # What Inductor's code takes its views with: a chain of any length costs a fifth of one ATen call.
 _reinterpret = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 _NUMPY_SCALAR = {torch.SymInt: np.int64, torch.SymFloat: np.float64, torch.SymBool: np.bool_}
@@ -67,7 +67,7 @@ class Linker:
 
     def _copy(self, node: fx.Node) -> None:
         copy = self.values[node] = self.graph.node_copy(node, self._value)
-        copy.target = _PRODUCTS.get(node.target, node.target)
+        copy.target = PRODUCTS.get(node.target, node.target)
 
     def _value(self, node: fx.Node) -> fx.Node:
         """Views are taken when they are first needed."""
@@ -96,7 +96,7 @@ class Linker:
         if node in self.cut.fused:
             return is_dense(example(node))
         is_guarded = node.op == "placeholder" and self.role != "backward"
-        return is_guarded or node.target in _PRODUCTS
+        return is_guarded or node.target in PRODUCTS
 
     def _call_region(self, group: Group) -> None:
         region, inputs, results = extract(group, self.cut, outputs_are_saved=self.role == "forward")

@@ -95,7 +95,7 @@ def _reads_twice(update: fx.Node, buffer: fx.Node) -> bool:
 
 
 def _replace_by_write(update: fx.Node, buffer: fx.Node) -> fx.Node:
-    write: fx.Node
+    write: fx.Node | None
     if update.target in _IN_PLACE:
         write = insert_before(update, _IN_PLACE[update.target], *update.args, **update.kwargs)
     else:
@@ -104,8 +104,10 @@ def _replace_by_write(update: fx.Node, buffer: fx.Node) -> fx.Node:
             view: Any = _VIEW_OF_SCATTER[part.target]
             target = insert_before(update, view, target, *part.args[2:], **part.kwargs)
             part = operand(part, 1)
-        write = insert_before(update, aten.copy_.default, target, part)
-    result = insert_before(update, updated, buffer, write)
+        # Python ends `x[i] += y` by assigning x[i] to itself.
+        is_idle = part.target is aten.copy.default and same_elements(operand(part, 1), target)
+        write = None if is_idle else insert_before(update, aten.copy_.default, target, part)
+    result = insert_before(update, updated, buffer, write) if write else buffer
     update.replace_all_uses_with(result)
     update.graph.erase_node(update)
     return result

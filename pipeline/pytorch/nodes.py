@@ -22,6 +22,10 @@ def is_tensor(node: fx.Node) -> bool:
     return isinstance(example(node), torch.Tensor)
 
 
+def is_symbolic(node: fx.Node) -> bool:
+    return isinstance(example(node), torch.SymInt | torch.SymFloat | torch.SymBool)
+
+
 def operand(node: fx.Node, position: int = 0) -> fx.Node:
     argument = node.args[position]
     assert isinstance(argument, fx.Node)
@@ -92,6 +96,16 @@ def insert_before(place: fx.Node, target: Any, *args: Any, **kwargs: Any) -> fx.
     with mode:
         node.meta = {**place.meta, "val": target(*fake_args, **fake_kwargs)}
     return node
+
+
+def origin_of(node: fx.Node) -> str:
+    """The name of the operator that was decomposed into the node, or else the node's own."""
+    return str(node.meta.get("original_aten") or node.target).partition(".")[2].partition(".")[0]
+
+
+def is_users_cast(node: fx.Node) -> bool:
+    """As opposed to one that a decomposition made for its own float32 arithmetic."""
+    return node.target is torch.ops.aten._to_copy.default and origin_of(node) == "_to_copy"
 
 
 def source_of(node: fx.Node) -> Source | None:

@@ -49,6 +49,7 @@ POINTWISE = _rows(
         "sub Tensor Scalar": rules.scaled(wf.subtract),
         "mul Tensor Scalar": arithmetic(wf.multiply),
         "div Tensor Scalar Tensor_mode Scalar_mode": arithmetic(rules.divide),
+        "true_divide Tensor": arithmetic(wf.divide),
         "neg": arithmetic(wf.negative),
         "sign": arithmetic(rules.sign),
         "pow Tensor_Scalar Tensor_Tensor Scalar": rules.power,

@@ -26,7 +26,7 @@ def _pad(matrix: Tensor, rows: int, columns: int) -> Tensor:
 
 def _padded_product(bias: Tensor | None, a: Tensor, b: Tensor, **scales: Any) -> Any:
     (m, k), n = a.shape, b.shape[1]
-    if a.dtype not in (torch.float16, torch.bfloat16) or not a.is_cuda:
+    if a.dtype not in (torch.float16, torch.bfloat16):
         return NotImplemented
     if not all(isinstance(side, int) and side >= _SHORTEST_SIDE for side in (m, k, n)):
         return NotImplemented

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-import networkx
+import networkx  # type: ignore[import-untyped]
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 

@@ -14,7 +14,16 @@ import warpfuse as wf
 from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.errors import Source
 from warpfuse.fused import Fused
-from warpfuse.pytorch.nodes import example, is_dense, is_static, is_tensor, operand, source_of
+from warpfuse.pytorch.nodes import (
+    example,
+    is_dense,
+    is_static,
+    is_symbolic,
+    is_users_cast,
+    operand,
+    origin_of,
+    source_of,
+)
 from warpfuse.pytorch.operators import CASTS, RULES, VIEWS
 from warpfuse.pytorch.partition import Group, Partition
 from warpfuse.pytorch.rules import OUR_TYPE, clone
@@ -45,7 +54,7 @@ class Step:
     kwargs: dict[str, Any]
     dtype: DType
     is_stored: bool  # Then it is rounded, so that its readers here agree with those elsewhere.
-    is_silent_cast: bool  # One that a decomposition made for its own float32 arithmetic.
+    is_silent_cast: bool  # It changes the type and does not round.
     source: Source | None = field(repr=False)
 
 
@@ -184,16 +193,15 @@ def _inputs_of(node: fx.Node) -> dict[fx.Node, Input]:
     shapes: list[fx.Node] = []
     fx.node.map_arg([each for each in given.values() if isinstance(each, list)], shapes.append)
     return {
-        each: Input(each, by_value=not is_tensor(each) and each in operands and each not in shapes)
+        each: Input(each, by_value=is_symbolic(each) and each in operands and each not in shapes)
         for each in node.all_input_nodes
     }
 
 
 def _step(node: fx.Node, slots: dict[Input, Slot], is_stored: bool) -> Step:
-    inputs = _inputs_of(node)
-    args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda each: slots[inputs[each]])
-    origin = node.meta.get("original_aten") or node.target
-    is_silent = node.target in CASTS and origin is not aten._to_copy.default
+    own: dict[fx.Node, Any] = {each: slots[given] for each, given in _inputs_of(node).items()}
+    args, kwargs = fx.node.map_arg((node.args, node.kwargs), own.__getitem__)
+    is_silent = node.target in CASTS and not is_users_cast(node)
     dtype = OUR_TYPE[example(node).dtype]
     return Step(node.target, args, kwargs, dtype, is_stored, is_silent, source_of(node))
 
@@ -201,12 +209,12 @@ def _step(node: fx.Node, slots: dict[Input, Slot], is_stored: bool) -> Step:
 def _output(slot: Slot, tensor: torch.Tensor) -> Output:
     order = list(reversed(range(tensor.ndim)))
     if not is_contiguous_or_false(tensor):
-        order.sort(key=lambda axis: (_typical(tensor.stride(axis)), _typical(tensor.size(axis))))
+        order.sort(key=lambda axis: (_typical(tensor.stride()[axis]), _typical(tensor.shape[axis])))
     is_known = is_static(tensor) and is_dense(tensor)
     return Output(slot, tuple(order), tensor.stride() if is_known else None)
 
 
-def _typical(number: int | torch.SymInt) -> int:
+def _typical(number: Any) -> int:
     """Its value in the traced call, with 1024 for any size that depends on data."""
     if isinstance(number, int):
         return number
@@ -216,6 +224,5 @@ def _typical(number: int | torch.SymInt) -> int:
 
 def _name(group: Group) -> str:
     """What profilers show: the first few of the user's operators."""
-    origins = (str(node.meta.get("original_aten") or node.target) for node in group)
-    names = dict.fromkeys(origin.split(".")[1].strip("_") for origin in origins)
+    names = dict.fromkeys(origin_of(node).strip("_").removeprefix("native_") for node in group)
     return "_".join(list(names)[:4])

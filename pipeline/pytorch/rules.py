@@ -132,7 +132,7 @@ def accumulation(function: Rule) -> Rule:
     return rule
 
 
-def mean(result: DType, x: Tensor, *args: Any, dtype: Any = None, **kwargs: Any) -> Tensor:
+def mean(result: DType, x: Tensor, /, *args: Any, dtype: Any = None, **kwargs: Any) -> Tensor:
     return reduction(wf.mean)(result, promote(x, result), *args, **kwargs)
 
 

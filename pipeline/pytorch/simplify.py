@@ -1,23 +1,30 @@
 """Rewrites of an ATen graph that save work on both sides of the cut into regions."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
+from typing import Any
 
 import torch
 from torch import fx
+from torch.utils.checkpoint import CheckpointPolicy
 
 from warpfuse.pytorch.nodes import (
     example,
     insert_before,
+    is_users_cast,
     is_view,
     named_arguments,
     operand,
+    origin_of,
     same_elements,
     users_of_memory,
 )
-from warpfuse.pytorch.operators import CASTS, RULES, VIEWS
+from warpfuse.pytorch.operators import CASTS, POINTWISE, RULES, VIEWS
 from warpfuse.pytorch.support import has_one_index_per_row
 
 aten = torch.ops.aten
+
+_NORMALISATIONS = ("native_layer_norm", "native_layer_norm_backward")
+_LOSSES = ("nll_loss_backward", "nll_loss2d_backward")
 
 
 def drop_idle_views(graph: fx.Graph) -> None:
@@ -32,15 +39,15 @@ def drop_idle_views(graph: fx.Graph) -> None:
                     node.replace_all_uses_with(ancestor)
 
 
-def merge_duplicates(graph: fx.Graph) -> None:
+def merge_duplicates(graph: fx.Graph, operators: Container[Any] = RULES) -> None:
     """Autocast, for one, casts an input again for each of its users."""
     output = graph.output_node()
     first: dict[Hashable, fx.Node] = {}
     for node in graph.nodes:
         # Two results must not become one tensor.
-        if node.target in RULES and output not in users_of_memory(node):
+        if node.target in operators and output not in users_of_memory(node):
             # The text tells 0.0 from -0.0, and 1 from True.
-            key = node.target, repr((node.args, node.kwargs)), node.meta.get("original_aten")
+            key = node.target, repr((node.args, node.kwargs)), is_users_cast(node)
             if first.setdefault(key, node) is not node:
                 node.replace_all_uses_with(first[key])
                 graph.erase_node(node)
@@ -54,6 +61,15 @@ def read_sizes_from_symbols(graph: fx.Graph) -> None:
             earlier = known.setdefault(example(node).node.expr, node)
             if earlier is not node and node.target is aten.sym_size.int:
                 node.replace_all_uses_with(earlier)
+
+
+def recompute_inside_normalisations(joint: fx.Graph) -> None:
+    """Save a normalisation's input, which is often in memory anyway, not its centred copy."""
+    for node in joint.nodes:
+        if node.target not in POINTWISE or origin_of(node) not in _NORMALISATIONS:
+            continue
+        if all(origin_of(user) == origin_of(node) for user in node.users):
+            node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
 
 
 def skip_sums_of_one_hot_rows(graph: fx.Graph) -> None:
@@ -76,8 +92,7 @@ def skip_sums_of_one_hot_rows(graph: fx.Graph) -> None:
 
 def _is_one_hot_along(row: fx.Node, dims: list[int] | None) -> bool:
     """Only the loss's own scatter qualifies: its forward pass has checked the indices."""
-    losses = (aten.nll_loss_backward.default, aten.nll_loss2d_backward.default)
-    if row.target is not aten.scatter.src or row.meta.get("original_aten") not in losses:
+    if row.target is not aten.scatter.src or origin_of(row) not in _LOSSES:
         return False
     rank = example(row).ndim
     is_along = [dim % rank for dim in dims or ()] == [named_arguments(row)["dim"]]

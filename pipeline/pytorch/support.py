@@ -15,6 +15,7 @@ from warpfuse.pytorch.mutation import reads_a_changing_tensor, updated
 from warpfuse.pytorch.nodes import (
     example,
     is_dense,
+    is_symbolic,
     is_tensor,
     is_view,
     named_arguments,
@@ -68,6 +69,8 @@ def obstacle(node: fx.Node, options: Options) -> str | None:
         return "warpfuse has no such operation"
     if node.target in PRODUCTS and options.fallback:
         return "cuBLAS multiplies matrices faster"
+    if not is_tensor(node):
+        return "tracing did not record its result"
     result = example(node)
     if result.device.type != device_type(options):
         wanted = "simulate=True takes CPU tensors" if options.simulate else "simulate is off"
@@ -126,7 +129,7 @@ def _is_number(node: fx.Node, options: Options) -> bool:
     """Whether it is a symbolic number, or one that waits on the host to be passed to a GPU."""
     value = example(node)
     if not isinstance(value, torch.Tensor):
-        return isinstance(value, torch.SymInt | torch.SymFloat)
+        return is_symbolic(node)
     on_host = value.device.type == "cpu" and not options.simulate
     return on_host and value.ndim == 0 and value.dtype in OUR_TYPE
 

@@ -1,5 +1,6 @@
 """Fallback, recompilation, randomness and the cut into regions."""
 
+import contextlib
 import logging
 
 import pytest
@@ -118,7 +119,13 @@ def test_sizes_that_depend_on_data(on_evaluator):
     ("function", "numbers"),
     [
         (lambda x, rate: x * rate, [0.1, 0.2, 0.3, 0.4]),
-        (lambda x, rate: x.clone().add_(x, alpha=-rate), [0.1, 0.2, 0.3, 0.4]),
+        (lambda x, rate: x.clone().sub_(x, alpha=rate), [0.1, 0.2, 0.3, 0.4]),
+        (lambda x, rate: x.lerp(x.sin(), rate), [0.1, 0.2, 0.7, 0.8]),
+        pytest.param(
+            lambda x, rate: x.mul(1 - rate / 10).addcdiv_(x, x.exp(), value=-rate),
+            [0.1, 0.2, 0.3, 0.4],
+            marks=pytest.mark.skipif(torch.__version__ < "2.12", reason="Dynamo compiles it in"),
+        ),
         (lambda x, rate: torch.addcmul(x, x, x, value=rate), [0.1, 0.2, 0.3, 0.4]),
         (lambda x, step: x / (1 - 0.9**step), [2, 3, 4, 5]),
         (lambda x, step: x + torch.arange(step, step + 8, device=x.device), [2, 3, 4, 5]),
@@ -134,10 +141,23 @@ def test_a_changing_number_compiles_nothing(function, numbers):
     assert (counters["stats"]["unique_graphs"], cache.statistics.compilations) == before
 
 
+@contextlib.contextmanager
+def saved_tensors():
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        yield saved
+
+
+def test_a_layer_norm_saves_the_sum_that_is_stored_anyway(on_evaluator):
+    ours = compiled(lambda x, y, gain: (total := x + y, F.layer_norm(total, (64,), gain, gain)))
+    with saved_tensors() as saved:
+        total, _ = ours(normal(8, 64, grad=True), normal(8, 64), normal(64, grad=True))
+    assert [each.data_ptr() for each in saved if each.shape == (8, 64)] == [total.data_ptr()]
+
+
 def test_dropout_saves_its_seed_and_no_mask():
     ours, x = compiled(lambda x: F.dropout(x, 0.25)), torch.ones(64, 64, device=DEVICE)
-    saved = []
-    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+    with saved_tensors() as saved:
         y = ours(x.requires_grad_())
     y.sum().backward()
     assert [(each.dtype, each.numel()) for each in saved] == [(torch.int64, 1)]

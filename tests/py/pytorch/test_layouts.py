@@ -17,7 +17,7 @@ def starting_at(offset, rows, width):
 
 
 def test_a_broadcast_argument_after_a_dense_one():
-    check(torch.cos, (normal(4, 6),), (normal(1, 6).expand(4, 6),), (normal(()).expand(4, 6),))
+    check(torch.cos, (normal(4, 6),), (normal(1, 6).expand(4, 6),), (normal().expand(4, 6),))
 
 
 def test_a_reduction_counts_every_repeat_of_a_broadcast_element():

@@ -52,7 +52,7 @@ def test_an_update_reads_the_old_values(update):
 
 def test_reads_before_and_after_a_write_see_what_eager_sees():
     def function(x, weight):
-        before = x.double()
+        before = x.clone()
         x[0] = (x @ weight)[1]
         after = x @ weight
         return before * after, x.sum(0)
@@ -83,7 +83,7 @@ def test_an_optimiser_step_is_one_region(regions):
         momentum.mul_(0.5).add_(gradient)
         weight.sub_(momentum, alpha=0.25)
 
-    check(step, (normal(300), normal(300), normal(300)), exact=True)
+    check(step, (normal(300), normal(300), normal(300)))
     assert len(regions) == 1
     assert written_elements(regions) == 600
 

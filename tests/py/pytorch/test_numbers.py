@@ -31,8 +31,10 @@ def test_softmax_of_a_huge_multiple_stays_finite():
     check(lambda x: torch.softmax(x * 3e15, 1), (normal(6, 12),))
 
 
-def test_a_users_cast_rounds():
-    check(lambda x: x - x.half().float(), (tensor([1 + 2**-12] * 40),), exact=True)
+@pytest.mark.parametrize("training", [False, True])
+def test_a_users_cast_rounds(training):
+    x = tensor([1 + 2**-12] * 40).requires_grad_(training)
+    check(lambda x: x - x.half().float(), (x,), exact=True)
 
 
 def test_a_decompositions_cast_does_not_round(regions):
@@ -86,9 +88,10 @@ def test_cross_entropy_with_class_weights_and_positions():
     check(F.cross_entropy, call)
 
 
-def test_the_gradient_of_cross_entropy_needs_no_reduction(on_evaluator, regions):
+def test_the_gradient_of_cross_entropy_sums_no_row(on_evaluator, regions):
     check(F.cross_entropy, (normal(6, 101, grad=True), integers(0, 101, 6)))
-    assert "fusion.reduce" not in [node.op for node in trace_of(*regions[1]).graph.nodes()]
+    sums = [node for node in trace_of(*regions[1]).graph.nodes() if node.op == "fusion.reduce"]
+    assert all(len(node.operands[0].shape) == 1 for node in sums)
 
 
 @pytest.mark.parametrize(

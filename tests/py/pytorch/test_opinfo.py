@@ -161,6 +161,7 @@ def handmade_cases():
     x, counts, rows = normal(3, 4), integers(0, 8, 3, 4), integers(0, 4, 3, 1)
     calls = [
         *((aten.alias.default, x), (aten.lift_fresh_copy.default, x)),
+        (aten.true_divide.Tensor, counts, x),
         *((aten.copy.default, x, counts[0]), (aten.clamp.default, x, -0.5, 0.25)),
         *((aten.scatter.value, x, 1, rows, 2.5), (aten.scatter_add.default, x, 1, rows, x + 1)),
         *((shift.Tensor, counts * 99, counts) for shift in (aten.__lshift__, aten.__rshift__)),

@@ -1,0 +1,26 @@
+"""Matmuls with an odd side are padded for cuBLAS."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from pytorch.harness import check, normal
+
+from warpfuse.pytorch import linking
+
+
+@pytest.mark.parametrize(("features", "classes", "padded"), [(256, 261, 264), (259, 256, 264)])
+def test_all_three_products_of_a_layer_are_aligned(
+    features, classes, padded, monkeypatch, on_evaluator, regions
+):
+    operands = []
+
+    def noting(product):
+        return lambda *args: operands.extend(args[-2:]) or product(*args)
+
+    products = {operator: noting(product) for operator, product in linking.PRODUCTS.items()}
+    monkeypatch.setattr(linking, "PRODUCTS", products)
+    shapes = (256, features), (classes, features), (classes,)
+    check(F.linear, [normal(*s, dtype=torch.bfloat16, grad=True) for s in shapes], fallback=True)
+    assert len(operands) == 6
+    assert {max(each.stride()) for each in operands} == {256, padded}
+    assert len({each.data_ptr() for each in operands}) == 3, "each is padded once"
