@@ -112,6 +112,34 @@ def _outer_products(a: Tensor, b: Tensor) -> Any:
     return (a * b).contiguous() if statically_known_true(a.shape[2] == 1) else NotImplemented
 
 
+def _for_each(function: Callable[..., Tensor]) -> Callable[..., list[Tensor]]:
+    """An optimiser's step then makes one pass over each parameter."""
+
+    def rule(*args: Any, **kwargs: Any) -> list[Tensor]:
+        count = next(len(each) for each in args if isinstance(each, list))
+        columns = (each if isinstance(each, list) else [each] * count for each in args)
+        return [function(*row, **kwargs) for row in zip(*columns, strict=True)]
+
+    return rule
+
+
+_FOR_EACH: dict[str, Callable[..., Tensor]] = {
+    **{name: getattr(torch, name) for name in ("add", "sub", "mul", "div", "pow", "lerp")},
+    **{name: getattr(torch, name) for name in ("neg", "abs", "sign", "sqrt", "reciprocal")},
+    "maximum": torch.clamp_min,
+    "minimum": torch.clamp_max,
+    "addcmul": lambda x, a, b, value=1: torch.addcmul(x, a, b, value=value),
+    "addcdiv": lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=value),
+}
+_OURS.update(
+    (getattr(packet, overload), _for_each(function))
+    for name, function in _FOR_EACH.items()
+    for packet in [getattr(aten, f"_foreach_{name}")]
+    for overload in packet.overloads()
+    if overload in ("default", "List", "Scalar", "ScalarList", "ScalarAndTensor")
+)
+
+
 # A number that changes between calls must be a plain operand, or it is compiled in.
 
 

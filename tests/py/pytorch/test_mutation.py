@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from pytorch.harness import check, compiled, integers, normal, tensor, trace_of, twins
+from pytorch.harness import OPTIONS, check, compiled, integers, normal, tensor, trace_of, twins
 
 
 def written_elements(regions):
@@ -86,6 +86,20 @@ def test_an_optimiser_step_is_one_region(regions):
     check(step, (normal(300), normal(300), normal(300)))
     assert len(regions) == 1
     assert written_elements(regions) == 600
+
+
+def test_adam_on_lists_of_parameters_leaves_nothing_to_pytorch(stayed):
+    ours = [normal(5, 8, grad=True), normal(8, grad=True)]
+    theirs = twins(ours)
+    step, eager_step = (torch.optim.AdamW(each, 0.1, foreach=True).step for each in (ours, theirs))
+    step = torch.compile(step, backend="warpfuse", options=OPTIONS)
+    for _ in range(3):
+        for parameter, twin in zip(ours, theirs, strict=True):
+            parameter.grad = twin.grad = torch.randn_like(twin)
+        step()
+        eager_step()
+    torch.testing.assert_close(ours, theirs)
+    assert not stayed()
 
 
 def test_a_cache_is_updated_where_it_lies(stayed, regions):
