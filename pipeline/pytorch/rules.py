@@ -258,7 +258,7 @@ def arange(result: DType, *bounds: float, **_: Any) -> Tensor:
     # PyTorch truncates fractional bounds, but counts the elements by rules of its own.
     count = len(torch.arange(*bounds, dtype=getattr(torch, result.name), device="meta"))
     start, _end, step, *_rest = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)
-    return wf.arange(int(start), int(start) + count * int(step), int(step), dtype=result)
+    return wf.arange(count) * int(step) + int(start)
 
 
 def random(dtype: DType, seed: Tensor, shape: Sequence[int], _: Any, normal: bool) -> Tensor:
