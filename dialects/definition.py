@@ -64,8 +64,8 @@ class Op:
     def __init_subclass__(
         cls, name: str = "", operands: str = "", results: str = "", regions: int = 0
     ) -> None:
-        own = {key: each for key, each in vars(cls).items() if isinstance(each, Attribute)}
-        cls.ATTRIBUTES = cls.ATTRIBUTES | own
+        members = (member for base in reversed(cls.__mro__) for member in vars(base).items())
+        cls.ATTRIBUTES = {key: each for key, each in members if isinstance(each, Attribute)}
         cls.NAME, cls.REGIONS = name, regions
         cls.OPERANDS, cls.RESULTS = operands.split(), results.split()
         if name:

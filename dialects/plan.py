@@ -67,6 +67,7 @@ class Launch:
     shared_bytes: int
     parameters: tuple[Parameter, ...]
     notes: tuple[str, ...] = ()  # Each decision and its reason, for `explain()`.
+    registers: int = 0  # What each thread must start with, where roles share a pool.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,103 @@
+"""A schedule: how a kernel's axes split over grid, cluster, loop and threads. Plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from warpfuse.dialects.expr import ONE, ZERO, Expr, ceil_div, product
+from warpfuse.dialects.layout import Layout
+
+BLOCK, TRIP, CHUNK = "_block", "_trip", "_chunk"
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What a block may use, weighed together with the tile's size."""
+
+    blocks_per_sm: int = 1
+    stages: int = 0  # Of the ring that large loads go through; 0 leaves them to threads.
+    roles: bool = False
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A block works on tiles of the layout's shape, and takes steps of one tile along each axis.
+
+    The `row` axis stays within a cluster, whose blocks lie side by side along it; they cover it
+    at once, or in chunks if it is `streamed`. The steps along the `loop` axes are dealt out in
+    turn to `splits` clusters. Each step along the other axes has a cluster of its own.
+    """
+
+    layout: Layout
+    inner: int  # The axis that vectors lie along.
+    cross: Layout | None = None  # For accesses that are contiguous along another axis.
+    row: int | None = None
+    cluster: int = 1
+    streamed: bool = False
+    loop: tuple[int, ...] = ()
+    splits: int = 1
+    shift: Expr = ZERO  # How far a tile starts early along `inner`, so that vectors are aligned.
+    budget: Budget = Budget()
+
+
+class Geometry:
+    """Where a block's tile lies, in terms of its number and its loop counters."""
+
+    def __init__(self, schedule: Schedule, extents: Sequence[Expr]) -> None:
+        self.schedule = schedule
+        self.tile = schedule.layout.shape(len(extents))
+        self.steps = [self._steps(axis, extent) for axis, extent in enumerate(extents)]
+        fixed = (*schedule.loop, schedule.row)
+        spread = [axis for axis in range(len(extents)) if axis not in fixed]
+        places = product(self.steps[axis] for axis in spread)
+        self.grid = places * schedule.splits * schedule.cluster
+
+        cluster, self.rank_in_cluster = divmod(Expr.of(BLOCK), schedule.cluster)
+        self.split, place = divmod(cluster, places) if schedule.splits > 1 else (ZERO, cluster)
+        looped = product(self.steps[axis] for axis in schedule.loop)
+        self.trips = ceil_div(looped - self.split, schedule.splits)
+        step = self.split + Expr.of(TRIP) * schedule.splits
+        self.coordinates = self._unflatten(place, spread) | self._unflatten(step, schedule.loop)
+
+    def origin(self, in_loop: bool, in_row: bool) -> tuple[Expr, ...]:
+        """The tile's first element, unshifted. Outside the loops, that of their first step."""
+        schedule, steps = self.schedule, dict(self.coordinates)
+        if not in_loop:
+            steps |= dict.fromkeys(schedule.loop, ZERO)
+        if schedule.row is not None:
+            chunk = Expr.of(CHUNK) if in_row and schedule.streamed else ZERO
+            steps[schedule.row] = chunk * schedule.cluster + self.rank_in_cluster
+        return tuple(steps[axis] * size for axis, size in enumerate(self.tile))
+
+    def accumulates(self, reduced: Collection[int]) -> bool:
+        """Whether a reduction over these axes goes on from one trip of the loop to the next."""
+        return bool(self.schedule.loop) and all(axis in reduced for axis in self.schedule.loop)
+
+    def part(self, reduced: Collection[int]) -> tuple[Expr, Expr]:
+        """Which of a reduction's partial results this tile gives, and how many there are."""
+        schedule = self.schedule
+        number, count, covered = ZERO, ONE, [schedule.row]
+        if self.accumulates(reduced):
+            number, count, covered = (
+                self.split,
+                Expr.of(schedule.splits),
+                [*covered, *schedule.loop],
+            )
+        for axis in sorted(set(reduced).difference(covered)):
+            number = number * self.steps[axis] + self.coordinates[axis]
+            count *= self.steps[axis]
+        return number, count
+
+    def _steps(self, axis: int, extent: Expr) -> Expr:
+        schedule = self.schedule
+        if axis == schedule.inner and schedule.shift:
+            extent += schedule.layout.run(axis) - 1
+        return ceil_div(extent, self.tile[axis] * (schedule.cluster if axis == schedule.row else 1))
+
+    def _unflatten(self, number: Expr, axes: Sequence[int]) -> dict[int, Expr]:
+        coordinates = dict.fromkeys(axes, ZERO)
+        moving = [axis for axis in axes if self.steps[axis] != 1]
+        for axis in reversed(moving[1:]):
+            number, coordinates[axis] = divmod(number, self.steps[axis])
+        return coordinates | dict.fromkeys(moving[:1], number)

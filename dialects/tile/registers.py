@@ -1,0 +1,172 @@
+"""Operations on register tiles: global accesses, coordinates and reductions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+from mlir import ir
+
+from warpfuse.dialects.access import Access
+from warpfuse.dialects.definition import Attribute, Op
+from warpfuse.dialects.expr import Expr
+from warpfuse.dialects.facts import Facts
+from warpfuse.dialects.graph import REDUCTIONS
+from warpfuse.dialects.kernel import Addressed, Conditional, PlanOp
+from warpfuse.dialects.settings import Settings
+from warpfuse.dialects.tile.types import Occupant, Tile
+from warpfuse.dialects.vectors import global_vector
+
+type Engine = Literal["threads", "bulk", "tensor"]
+
+# `exponentials` is (max, Σ exp(x - max)), and `moments` is (count, pivot, Σ d, Σ d²) about it.
+STATE_SIZES: Mapping[str, int] = dict.fromkeys(REDUCTIONS, 1) | {"exponentials": 2, "moments": 4}
+MBARRIER_BYTES = 8
+
+
+class Placed(Op):
+    """An operation on the tile that starts at `origin`. Elements past the extents are left out."""
+
+    origin = Attribute(tuple[Expr, ...])
+
+    @property
+    def tile(self) -> Tile:
+        return Tile.of(self.result)
+
+    def verify(self) -> None:
+        if len(self.origin) != len(self.tile.shape):
+            self.fail(
+                f"has an origin of {len(self.origin)} axes for a tile of {len(self.tile.shape)}"
+            )
+
+
+class Transfer(Placed, Addressed):
+    """A move between global memory and registers."""
+
+    engine: Attribute[Engine] = Attribute(Engine, "threads")
+    reason = Attribute(str, "")
+    # Threads move `vector` elements at once, neighbours `along` an axis. 0 until `allocate`.
+    vector = Attribute(int, 0)
+    along = Attribute(int, 0)
+
+    @property
+    def access(self) -> Access:
+        raise NotImplementedError
+
+    def widest_vector(self, axis: int, facts: Facts) -> int:
+        run = self.tile.layout.run(axis) if axis in self.tile.axes else 1
+        return global_vector(self.access, axis, run, facts, self.origin[axis])
+
+    def verify(self) -> None:
+        super().verify()
+        if self.vector > 1:
+            plan = PlanOp.around(self)
+            facts = Facts(Settings(), plan.buffers, plan.symbols, plan.guards)
+            if (widest := self.widest_vector(self.along, facts)) % self.vector:
+                self.fail(
+                    f"moves {self.vector} elements at once along axis {self.along}, "
+                    f"but the layout of '{self.buffer}' allows {widest}"
+                )
+
+
+class Load(Transfer, Conditional, name="tile.load", operands="indices...", results="tile"):
+    @property
+    def access(self) -> Access:
+        gathered = Tile.of(self.operands[0]).axes if self.operands else None
+        return Access(self.buffer, self.index, self.where, gathered=gathered)
+
+
+class Store(Transfer, name="tile.store", operands="tile"):
+    """Along an axis that `index` lacks, only what lies at coordinate 0 is stored."""
+
+    @property
+    def tile(self) -> Tile:
+        return Tile.of(self.operands[0])
+
+    @property
+    def access(self) -> Access:
+        return Access(self.buffer, self.index, writes=True)
+
+
+class Coordinate(Placed, name="tile.coordinate", operands="indices...", results="tile"):
+    index = Attribute(Expr)
+
+
+class Inside(Placed, Conditional, name="tile.inside", operands="indices...", results="tile"):
+    pass
+
+
+class Checked(Placed, Conditional, name="tile.checked", operands="indices...", results="tile"):
+    limit = Attribute(int)
+
+
+class Broadcast(Op, name="tile.broadcast", operands="input", results="tile"):
+    """Grows a scalar, or a tile's axes of extent 1. No data move."""
+
+    def verify(self) -> None:
+        result, [source] = Tile.of(self.result), self.operands
+        if isinstance(source.type, ir.ShapedType):
+            tile = Tile.of(source)
+            if tile.layout != result.layout or not tile.axes <= result.axes:
+                self.fail(f"cannot grow {source.type} to {self.result.type}")
+
+
+class Relayout(Op, name="tile.relayout", operands="input", results="tile"):
+    """Moves a tile to other threads, through shared memory."""
+
+    def verify(self) -> None:
+        source, result = Tile.of(self.operands[0]), Tile.of(self.result)
+        if (source.shape, source.dtype) != (result.shape, result.dtype):
+            self.fail("must keep the shape and the element type")
+
+
+class Combining(Op):
+    """Takes the states of reductions, one after another, and gives as many values."""
+
+    kinds = Attribute(tuple[str, ...])
+
+    def verify(self) -> None:
+        super().verify()
+        if unknown := set(self.kinds) - STATE_SIZES.keys():
+            self.fail(f"has the kind '{min(unknown)}', not one of {', '.join(STATE_SIZES)}")
+        if (size := sum(STATE_SIZES[kind] for kind in self.kinds)) != len(self.operation.results):
+            self.fail(f"must give {size} values for its kinds")
+
+
+class Fold(Combining, Placed, name="tile.fold", operands="states...", results="folded..."):
+    """Combines each thread's own elements along the axes."""
+
+    axes = Attribute(tuple[int, ...])
+
+    @property
+    def tile(self) -> Tile:
+        return Tile.of(self.operands[0])
+
+
+class Merge(Combining, name="tile.merge", operands="states...", results="merged..."):
+    """Combines two states element by element. With no operands, it gives the neutral state."""
+
+
+class Reduce(Combining, Occupant, name="tile.reduce", operands="states...", results="reduced..."):
+    """Combines folded states across lanes, warps and `blocks` of a cluster. All get the result."""
+
+    axes = Attribute(tuple[int, ...])
+    blocks = Attribute(int, 1)
+
+    @property
+    def senders(self) -> int:
+        """How many warps hold a part of each result."""
+        return Tile.of(self.operands[0]).layout.count("warp", self.axes) * self.blocks
+
+    @property
+    def round_bytes(self) -> int:
+        """What the senders put into one block's shared memory."""
+        tile = Tile.of(self.operands[0])
+        spread = math.prod(tile.layout.count(level, self.axes) for level in ("lane", "warp"))
+        slots = len(self.operands) * len(tile.registers) * tile.layout.threads // spread
+        return slots * self.senders * max(4, tile.dtype.itemsize)
+
+    def footprint(self) -> tuple[int, int]:
+        # Two rounds alternate, each with an mbarrier, so that one wait a round is enough.
+        return 2 * (MBARRIER_BYTES + self.round_bytes) * (self.senders > 1), 16

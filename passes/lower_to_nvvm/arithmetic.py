@@ -1,0 +1,119 @@
+"""Elementwise operations on a thread's registers. Most stay as they are, for upstream to lower."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from warpfuse.dialects.attributes import dtype_of
+from warpfuse.dialects.fusion.upstream import elementwise_attributes
+from warpfuse.passes.lower_to_nvvm.conversions import narrow, widen
+from warpfuse.passes.lower_to_nvvm.emit import Emitter
+from warpfuse.passes.lower_to_nvvm.packing import Element, scalar, scalar_type
+
+type Rule = Callable[..., ir.Value]
+
+
+def fast_exp(emit: Emitter, x: ir.Value) -> ir.Value:
+    """A square of the half power, which keeps the subnormal results that `ex2` would flush."""
+    half = _ex2(emit, emit.by("arith.mulf", x, math.log2(math.e) / 2))
+    return emit.op("arith.mulf", half, half)
+
+
+def weight_exp(emit: Emitter, x: ir.Value) -> ir.Value:
+    """exp(x) for a term of a sum that also holds exp(0), so tiny results need no accuracy."""
+    if x.type != emit.f32:
+        return emit.op("math.exp", x)
+    return _ex2(emit, emit.by("arith.mulf", x, math.log2(math.e)))
+
+
+def absolute(emit: Emitter, x: ir.Value) -> ir.Value:
+    return emit.intrinsic("llvm.fabs", x.type, x)
+
+
+def _ex2(emit: Emitter, x: ir.Value) -> ir.Value:
+    return emit.intrinsic("llvm.nvvm.ex2.approx.ftz.f32", emit.f32, x)
+
+
+def _intrinsic(name: str) -> Rule:
+    return lambda emit, *operands: emit.intrinsic(name, operands[0].type, *operands)
+
+
+def _divide(name: str, emit: Emitter, left: ir.Value, right: ir.Value) -> ir.Value:
+    """To LLVM a division by 0, or of the least integer by -1, cannot happen. Padding does both."""
+    one = emit.constant(1, right.type)
+    if name.endswith("ui"):
+        return emit.op(name, left, emit.op("arith.maxui", right, one))
+    is_unit = emit.compare("ule", emit.op("arith.addi", right, one), 1)
+    by_unit = emit.op("arith.muli", left, right) if "div" in name else emit.constant(0, right.type)
+    return emit.select(is_unit, by_unit, emit.op(name, left, emit.select(is_unit, one, right)))
+
+
+def _absolute_integer(emit: Emitter, x: ir.Value) -> ir.Value:
+    return emit.op("arith.maxsi", x, emit.op("arith.subi", emit.constant(0, x.type), x))
+
+
+# Intrinsics spare the link with libdevice, which costs compile time.
+RULES: Mapping[str, Rule] = {
+    "math.absf": absolute,
+    "math.absi": _absolute_integer,
+    "math.fma": _intrinsic("llvm.fma"),
+    "math.floor": _intrinsic("llvm.floor"),
+    "math.ceil": _intrinsic("llvm.ceil"),
+    "math.trunc": _intrinsic("llvm.trunc"),
+    "math.roundeven": _intrinsic("llvm.roundeven"),
+    "math.copysign": _intrinsic("llvm.copysign"),
+    "math.sqrt": _intrinsic("llvm.nvvm.sqrt.rn.d"),
+    **{
+        name: functools.partial(_divide, name)
+        for name in ("arith.divsi", "arith.divui", "arith.remsi", "arith.remui")
+    },
+}
+FLOAT32_RULES: Mapping[str, Rule] = {
+    "math.sqrt": _intrinsic("llvm.nvvm.sqrt.rn.f"),
+    "math.rsqrt": _intrinsic("llvm.nvvm.rsqrt.approx.f"),
+}
+# Each is within a few units in the last place of float32.
+APPROXIMATE_RULES: Mapping[str, Rule] = {
+    "math.exp": fast_exp,
+    "math.sqrt": _intrinsic("llvm.nvvm.sqrt.approx.f"),
+    "arith.divf": _intrinsic("llvm.nvvm.div.full"),
+}
+
+
+def lower_elementwise(
+    emit: Emitter, operation: ir.Operation, operands: list[list[Element]]
+) -> list[Element]:
+    """The result's registers, from each operand's."""
+    name, details = operation.name, elementwise_attributes(operation)
+    dtype = dtype_of(operation.result.type)
+    if name == "arith.constant":
+        value: Any = details["value"]
+        if dtype.is_narrow_float:
+            value = int(np.array(value, dtype.numpy).view(f"i{dtype.itemsize}"))
+        return [emit.constant(value, scalar_type(emit, dtype))]
+    sources = [dtype_of(each.type) for each in operation.operands]
+    if name == "arith.truncf" and dtype.is_narrow_float:
+        return narrow(emit, operands[0], dtype)
+    if name == "arith.extf" and sources[0].is_narrow_float:
+        return [widen(emit, each, sources[0]) for each in operands[0]]
+    if name == "arith.bitcast" and dtype.itemsize < 4:
+        return operands[0]
+
+    flags = details.pop("fastmath", "")
+    details |= {"fastmath": "contract"} if "contract" in flags else {}
+    rules = dict(RULES)
+    if dtype.mlir == "f32":
+        rules |= {**FLOAT32_RULES, **(APPROXIMATE_RULES if "afn" in flags else {})}
+    plain = functools.partial(emit.op, name, to=scalar_type(emit, dtype), **details)
+    build = functools.partial(rules[name], emit) if name in rules else plain
+    columns = (
+        [scalar(emit, each, source) for each in operand]
+        for operand, source in zip(operands, sources, strict=True)
+    )
+    return [build(*values) for values in zip(*columns, strict=True)]

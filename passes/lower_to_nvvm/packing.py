@@ -1,0 +1,81 @@
+"""Elements of under four bytes stay packed in the words that they came in until they are needed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mlir import ir
+
+from warpfuse.dialects.dtypes import DType
+from warpfuse.dialects.layout import Point
+from warpfuse.passes.lower_to_nvvm.emit import Emitter
+
+WORD_BYTES = 4
+
+
+class Packed(NamedTuple):
+    word: ir.Value
+    byte: int
+
+
+type Element = ir.Value | Packed
+type Registers = dict[Point, Element]
+
+
+def scalar_type(emit: Emitter, dtype: DType) -> ir.Type:
+    """Narrow floats are only ever converted, so they travel as their bits."""
+    return emit.type(f"i{dtype.bits}" if dtype.is_narrow_float else dtype.mlir)
+
+
+def scalar(emit: Emitter, element: Element, dtype: DType) -> ir.Value:
+    if not isinstance(element, Packed):
+        return element
+    word, byte = element
+    if dtype.kind == "bool":
+        return emit.compare("ne", emit.by("arith.andi", word, 0xFF << 8 * byte), 0)
+    shifted = emit.by("arith.shrui", word, 8 * byte) if byte else word
+    return emit.resize(shifted, scalar_type(emit, dtype))
+
+
+def packed(emit: Emitter, element: Element) -> Packed:
+    return element if isinstance(element, Packed) else Packed(emit.resize(element, emit.i32), 0)
+
+
+def from_words(emit: Emitter, words: Sequence[ir.Value], dtype: DType, count: int) -> list[Element]:
+    size, type_ = dtype.itemsize, scalar_type(emit, dtype)
+    if size < WORD_BYTES:
+        return [Packed(words[i * size // WORD_BYTES], i * size % WORD_BYTES) for i in range(count)]
+    if size == WORD_BYTES:
+        return [emit.bitcast(word, type_) for word in words]
+    halves = [emit.resize(word, emit.i64) for word in words]
+    pairs = zip(halves[::2], halves[1::2], strict=True)
+    joined = (emit.op("arith.ori", low, emit.by("arith.shli", high, 32)) for low, high in pairs)
+    return [emit.bitcast(each, type_) for each in joined]
+
+
+def to_words(emit: Emitter, elements: Sequence[Element], dtype: DType) -> list[ir.Value]:
+    """Bytes of the last word that no element fills are undefined."""
+    size = dtype.itemsize
+    if size == WORD_BYTES:
+        return [emit.bitcast(each, emit.i32) for each in elements]
+    if size > WORD_BYTES:
+        whole = (emit.bitcast(each, emit.i64) for each in elements)
+        halves = (half for each in whole for half in (each, emit.by("arith.shrui", each, 32)))
+        return [emit.resize(half, emit.i32) for half in halves]
+    places = (packed(emit, each) for each in elements)
+    wanted = [Packed(word, byte + i) for word, byte in places for i in range(size)]
+    return [_gather(emit, wanted[i : i + WORD_BYTES]) for i in range(0, len(wanted), WORD_BYTES)]
+
+
+def _gather(emit: Emitter, wanted: Sequence[Packed]) -> ir.Value:
+    """A word made of these bytes."""
+    words = list(dict.fromkeys(each.word for each in wanted))
+    if len(words) > 2:
+        halves = _gather(emit, wanted[:2]), _gather(emit, wanted[2:])
+        return _gather(emit, [Packed(half, byte) for half in halves for byte in (0, 1)])
+    picks = [WORD_BYTES * words.index(word) + byte for word, byte in wanted]
+    if picks == list(range(len(picks))):
+        return words[0]
+    selector = emit.constant(sum(pick << 4 * i for i, pick in enumerate(picks)), emit.i32)
+    return emit.intrinsic("llvm.nvvm.prmt", emit.i32, words[0], words[-1], selector)

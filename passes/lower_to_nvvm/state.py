@@ -1,0 +1,58 @@
+"""What the lowering of one kernel has at hand."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+from warpfuse.dialects import tile
+from warpfuse.dialects.expr import Expr
+from warpfuse.dialects.facts import Facts
+from warpfuse.dialects.layout import THREAD
+from warpfuse.dialects.plan import Parameter
+from warpfuse.passes.lower_to_nvvm.emit import Emitter, Predicate
+from warpfuse.passes.lower_to_nvvm.packing import Registers
+
+
+@dataclass
+class State:
+    emit: Emitter
+    kernel: tile.Kernel
+    facts: Facts
+    parameters: dict[Parameter, ir.Value]
+    shared_base: ir.Value
+    # The threads of the current role, and the named barrier that they share.
+    threads: int
+    barrier: int = 0
+    tiles: dict[ir.Value, Registers] = field(default_factory=dict)
+
+    def argument(self, buffer: str) -> ir.Value:
+        return self.parameters[Parameter(buffer=buffer)]
+
+    def shared(self, offset: Expr | int | ir.Value) -> ir.Value:
+        """A pointer to a byte of shared memory."""
+        if not isinstance(offset, ir.Value):
+            offset = self.emit.word(offset)
+        return self.advanced(self.shared_base, offset)
+
+    def advanced(self, pointer: ir.Value, offset: ir.Value) -> ir.Value:
+        def build() -> ir.Value:
+            attributes = {
+                "rawConstantIndices": self.emit.attribute("array<i32: -2147483648>"),
+                "elem_type": self.emit.attribute("i8"),
+            }
+            operands = [pointer, offset]
+            return ir.Operation.create(
+                "llvm.getelementptr", [pointer.type], operands, attributes
+            ).result
+
+        return self.emit.once(("advanced", pointer, offset), build)
+
+    def when(self, *conditions: Expr) -> Predicate:
+        """Whether each is at least 0."""
+        return self.emit.all_of(self.emit.ranges.undecided(conditions))
+
+    @property
+    def is_leader(self) -> Predicate:
+        return self.when(-Expr.of(THREAD))

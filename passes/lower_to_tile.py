@@ -1,0 +1,279 @@
+"""The `lower-to-tile` pass."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from mlir import ir
+
+from warpfuse.dialects import tile
+from warpfuse.dialects.attributes import to_location, to_type
+from warpfuse.dialects.expr import ZERO, Expr
+from warpfuse.dialects.facts import Facts, facts_of
+from warpfuse.dialects.fusion.upstream import build_elementwise
+from warpfuse.dialects.graph import Node, in_order
+from warpfuse.dialects.kernel import KernelOp, PlanOp
+from warpfuse.dialects.layout import Layout
+from warpfuse.dialects.nest import (
+    CHECKED,
+    CONSTANT,
+    COORDINATE,
+    FOLD,
+    INSIDE,
+    READ,
+    WRITE,
+    Axes,
+    Nest,
+    axes_in,
+    reduced_axes,
+)
+from warpfuse.dialects.schedule import CHUNK, TRIP, Geometry, Schedule
+from warpfuse.dialects.tile import Tile
+from warpfuse.passes.axes import stride
+from warpfuse.passes.base import Pass
+
+PLACED = {READ: tile.Load, COORDINATE: tile.Coordinate, INSIDE: tile.Inside, CHECKED: tile.Checked}
+
+# The nodes that are components of one reduction's state.
+type Reduction = list[Node]
+type States = list[list[ir.Value]]
+
+
+@dataclass(frozen=True)
+class LowerToTile(Pass):
+    """Apply each kernel's schedule. It decides nothing.
+
+    Requires: scheduled `fusion.kernel`s.
+    Ensures: `tile.kernel`s in which threads make every global access.
+    """
+
+    name: ClassVar[str] = "lower-to-tile"
+
+    def run(self, module: ir.Operation) -> None:
+        for plan in PlanOp.within(module):
+            with facts_of(plan, module) as facts:
+                for kernel in KernelOp.within(plan):
+                    schedule = kernel.schedule or kernel.fail("has no schedule", "Run --schedule.")
+                    builder = _Builder(kernel.nest(), schedule, facts)
+                    with ir.InsertionPoint(kernel.operation), kernel.operation.location:
+                        lowered = tile.Kernel.create(
+                            name=kernel.name,
+                            extents=kernel.extents,
+                            notes=kernel.notes,
+                            grid=builder.geometry.grid,
+                            block=(schedule.layout.threads,),
+                            cluster=schedule.cluster,
+                            budget=schedule.budget,
+                        )
+                        with lowered.inside():
+                            builder.build()
+                    kernel.operation.erase()
+
+
+class _Builder:
+    def __init__(self, nest: Nest, schedule: Schedule, facts: Facts) -> None:
+        self.nest, self.schedule, self.facts = nest, schedule, facts
+        self.geometry = Geometry(schedule, nest.extents)
+        self.values: collections.ChainMap[Node, ir.Value] = collections.ChainMap()
+        self.in_loop = False
+        # With a shift, which columns a thread holds depends on the row.
+        moving = axes_in([schedule.shift])
+        self.axes = {
+            node: axes | moving if schedule.inner in axes else axes
+            for node, axes in nest.axes.items()
+        }
+        reductions = collections.defaultdict(list)
+        for fold in nest.of_kind(FOLD):
+            reductions[fold.attributes["kind"], fold.operands, reduced_axes(fold)].append(fold)
+        self.reductions: list[Reduction] = list(reductions.values())
+
+    def build(self) -> None:
+        if not self.schedule.loop:
+            return self._build_tile(self.reductions, self.nest.writes)
+        accumulates = self.geometry.accumulates
+        carried = [each for each in self.reductions if accumulates(reduced_axes(each[0]))]
+        late = [each for each in self.nest.writes if any(each.operands[0] in r for r in carried)]
+        self._read(frozenset(self.schedule.loop) | self._streamed_axes())
+        self.in_loop = True
+        with self._loop(TRIP, self.geometry.trips, carried) as states:
+            rest = [each for each in self.reductions if each not in carried]
+            self._build_tile(rest, [each for each in self.nest.writes if each not in late])
+        self.in_loop = False
+        self._reduce(carried, states)
+        for write in late:
+            self._write(write)
+        return None
+
+    def _build_tile(self, reductions: Sequence[Reduction], writes: Sequence[Node]) -> None:
+        """Phase by phase. A streamed row is gone over once for each, and once more to write."""
+        streamed, phase_of = self._streamed_axes(), self.nest.phase
+        self._read(streamed)
+        along = [each for each in writes if self.axes[each] & streamed]
+        last = max((phase_of[each] for each in along), default=0)
+        for phase in range(max(phase_of.values()) + 1):
+            due = [each for each in reductions if phase_of[each[0]] == phase]
+            chunked = [each for each in due if self.nest.spanned(each[0]) & streamed]
+            late = along if phase == last else []
+            for write in writes:
+                if phase_of[write] == phase and write not in along:
+                    self._write(write)
+            if chunked or late:
+                needed = self._needed([*late, *(each[0] for each in chunked)])
+                for node in needed:
+                    if node.op != FOLD and not self.axes[node] & streamed:
+                        self._value(node)
+                with self._loop(CHUNK, self.geometry.steps[min(streamed)], chunked) as states:
+                    self._read(frozenset(), among=needed)
+                    for write in late:
+                        self._write(write)
+                self._reduce(chunked, states)
+            whole = [each for each in due if each not in chunked]
+            self._reduce(whole, [self._fold(each) for each in whole])
+
+    def _streamed_axes(self) -> Axes:
+        row = self.schedule.row
+        return frozenset([row] if row is not None and self.schedule.streamed else [])
+
+    def _needed(self, users: Iterable[Node]) -> list[Node]:
+        operands = (operand for user in users for operand in user.operands)
+        return in_order(operands, stop=self.values.__contains__)
+
+    def _read(self, varying: Axes, among: Iterable[Node] | None = None) -> None:
+        """Starts all reads that can be made here, largest first, so that their waits overlap."""
+        reads = [
+            node
+            for node in (self.nest.nodes if among is None else among)
+            if node.op == READ and not self.nest.phase[node]
+            if not any(self.axes[each] & varying for each in in_order([node]))
+        ]
+        for read in sorted(reads, key=lambda node: (bool(node.operands), -len(self.axes[node]))):
+            self._value(read)
+
+    @contextlib.contextmanager
+    def _loop(self, counter: str, count: Expr, reductions: Sequence[Reduction]) -> Iterator[States]:
+        """A loop that ends by folding into the reductions. Their states are filled in after it."""
+        neutral = [self._merge(each, []) for each in reductions]
+        loop = tile.Loop.create(counter, count, [value for state in neutral for value in state])
+        states: States = []
+        self.values = self.values.new_child()
+        with loop.inside():
+            yield states
+            carried, merged = iter(loop.carried), []
+            for reduction, state in zip(reductions, neutral, strict=True):
+                merged += self._merge(
+                    reduction, [next(carried) for _ in state] + self._fold(reduction)
+                )
+        self.values = self.values.parents
+        results = iter(loop.carry(merged))
+        states += [[next(results) for _ in state] for state in neutral]
+
+    def _tile(self, node: Node, axes: Axes | None = None, layout: Layout | None = None) -> Tile:
+        layout, axes = layout or self.schedule.layout, self.axes[node] if axes is None else axes
+        shape = tuple(layout.extent(a) if a in axes else 1 for a in range(self.nest.rank))
+        return Tile(shape, node.dtype, layout)
+
+    def _origin(self, axes: Axes) -> tuple[Expr, ...]:
+        schedule = self.schedule
+        origin = self.geometry.origin(self.in_loop, schedule.row in axes)
+        shift = schedule.shift if schedule.inner in axes else ZERO
+        return tuple(each - shift * (axis == schedule.inner) for axis, each in enumerate(origin))
+
+    def _value(self, wanted: Node) -> ir.Value:
+        for node in in_order([wanted], stop=self.values.__contains__):
+            if node not in self.values:
+                with to_location(node.source):
+                    self.values[node] = self._compute(node)
+        return self.values[wanted]
+
+    def _grown(self, node: Node, axes: Axes) -> ir.Value:
+        value, type_ = self._value(node), self._tile(node, axes).type
+        return value if value.type == type_ else tile.Broadcast.create([value], [type_]).result
+
+    def _compute(self, node: Node) -> ir.Value:
+        axes, type_ = self.axes[node], self._tile(node).type
+        if node.op == CONSTANT:
+            return build_elementwise(CONSTANT, [], to_type(node.dtype), node.attributes)
+        if node.op not in PLACED:
+            operands = [self._grown(each, axes) for each in node.operands]
+            return build_elementwise(node.op, operands, type_, node.attributes)
+        common = frozenset().union(*(self.axes[each] for each in node.operands))
+        indices = [self._grown(each, common) for each in node.operands]
+        loaded = self._tile(node, layout=self._layout_for(node)).type
+        value = PLACED[node.op].create(
+            indices, [loaded], origin=self._origin(axes), **node.attributes
+        )
+        return (
+            value.result
+            if loaded == type_
+            else tile.Relayout.create([value.result], [type_]).result
+        )
+
+    def _layout_for(self, access: Node) -> Layout:
+        """The cross layout for what is contiguous along its axis, else the kernel's own."""
+        cross, axes = self.schedule.cross, self.axes[access]
+        if cross and (access.op == WRITE or (access.op == READ and not access.operands)):
+            axis = cross.digits[0].axis
+            if {axis, self.schedule.inner} <= axes and stride(access, axis, self.facts) == 1:
+                return cross
+        return self.schedule.layout
+
+    def _write(self, write: Node) -> None:
+        [operand], axes = write.operands, self.axes[write]
+        # Each tile along a partly reduced axis writes a part of its own.
+        apart = reduced_axes(operand) - {self.schedule.row} if operand.op == FOLD else frozenset()
+        origin = [ZERO if axis in apart else each for axis, each in enumerate(self._origin(axes))]
+        with to_location(write.source):
+            value, stored = (
+                self._grown(operand, axes),
+                self._tile(write, layout=self._layout_for(write)),
+            )
+            if value.type != stored.type:
+                value = tile.Relayout.create([value], [stored.type]).result
+            tile.Store.create([value], origin=origin, **write.attributes)
+
+    def _folded(self, reduction: Reduction) -> tuple[list[ir.Type], tuple[str]]:
+        fold = reduction[0]
+        layout = self.schedule.layout.folded(reduced_axes(fold))
+        type_ = self._tile(fold, self.nest.spanned(fold), layout).type
+        return [type_] * len(fold.operands), (fold.attributes["kind"],)
+
+    def _fold(self, reduction: Reduction) -> list[ir.Value]:
+        fold, (types, kinds) = reduction[0], self._folded(reduction)
+        spanned = self.nest.spanned(fold)
+        details = {"kinds": kinds, "axes": fold.attributes["axes"], "origin": self._origin(spanned)}
+        with to_location(fold.source):
+            state = [self._grown(each, spanned) for each in fold.operands]
+            return list(tile.Fold.create(state, types, **details).operation.results)
+
+    def _merge(self, reduction: Reduction, states: Sequence[ir.Value]) -> list[ir.Value]:
+        types, kinds = self._folded(reduction)
+        return list(tile.Merge.create(states, types, kinds=kinds).operation.results)
+
+    def _reduce(self, reductions: Sequence[Reduction], states: States) -> None:
+        """Reductions of one shape share their exchange."""
+        alike = collections.defaultdict(list)
+        for reduction, state in zip(reductions, states, strict=True):
+            fold = reduction[0]
+            alike[fold.attributes["axes"], self.nest.axes[fold], fold.dtype].append(
+                (reduction, state)
+            )
+        for (axes, kept, _), members in alike.items():
+            first, operands = members[0][0][0], [value for _, state in members for value in state]
+            with to_location(first.source):
+                reduce = tile.Reduce.create(
+                    operands,
+                    [self._tile(first, kept).type] * len(operands),
+                    kinds=tuple(reduction[0].attributes["kind"] for reduction, _ in members),
+                    axes=axes,
+                    blocks=self.schedule.cluster if self.schedule.row in axes else 1,
+                )
+            results = iter(reduce.operation.results)
+            for reduction, state in members:
+                components = [next(results) for _ in state]
+                self.values |= {
+                    each: components[each.attributes["component"]] for each in reduction
+                }

@@ -1,0 +1,89 @@
+"""The `schedule` pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from mlir import ir
+
+from warpfuse.dialects.facts import Facts, facts_of
+from warpfuse.dialects.kernel import KernelOp, PlanOp
+from warpfuse.dialects.nest import Nest, axis_name
+from warpfuse.dialects.schedule import Geometry
+from warpfuse.passes.base import Pass
+from warpfuse.passes.schedule.partials import split_partials
+from warpfuse.passes.schedule.search import Option, options
+
+
+@dataclass(frozen=True)
+class ChooseSchedule(Pass):
+    """Choose each kernel's tile, loop, cluster and budget, by the cost model.
+
+    Requires: `fusion.kernel`s.
+    Ensures: each has a schedule, and is followed by the kernels that finish its partial results.
+    """
+
+    name: ClassVar[str] = "schedule"
+
+    def run(self, module: ir.Operation) -> None:
+        for plan in PlanOp.within(module):
+            kernels = [kernel for kernel in KernelOp.within(plan) if not kernel.schedule]
+            counts: list[int] = []
+            with facts_of(plan, module) as facts:
+                for kernel in kernels:
+                    with ir.InsertionPoint(kernel.operation):
+                        _schedule(kernel, kernel.nest(), kernel.name, kernel.notes, facts, counts)
+                    kernel.operation.erase()
+            if kernels:
+                plan.candidates, plan.origins = tuple(counts), tuple(range(len(counts)))
+
+
+def _schedule(
+    origin: KernelOp, nest: Nest, name: str, notes: tuple[str, ...], facts: Facts, counts: list[int]
+) -> None:
+    """Builds the scheduled kernel and its finishers. `counts` gets their numbers of candidates."""
+    finishing, settings = name != origin.name, facts.settings
+    if finishing:
+        # Too small to gain from the copy engine, whatever the options ask of the main kernel.
+        facts.settings = replace(settings, tma=False, warp_specialize=False)
+    ranked = options(nest, facts, finishing)
+    facts.settings = settings
+    if not ranked:
+        origin.fail("has reductions that no schedule can run together", "Cut it in two.")
+    chosen = ranked[min(settings.choice(len(counts)), len(ranked) - 1)]
+    counts.append(len(ranked))
+    schedule = chosen.schedule()
+    geometry = Geometry(schedule, nest.extents)
+    main, finishers = split_partials(chosen.nest, geometry, facts)
+    KernelOp.of(main, name=name, schedule=schedule, notes=(*notes, *_describe(chosen, geometry)))
+    for number, finisher in enumerate(finishers):
+        note = f"cut: finishes the partial results of {name}, in a fixed order"
+        _schedule(origin, finisher, f"{name}_finish{number}", (note,), facts, counts)
+
+
+def _describe(option: Option, geometry: Geometry) -> list[str]:
+    nest, schedule = option.nest, geometry.schedule
+    lines = sorted({(each.source.file, each.source.line) for each in nest.nodes if each.source})
+    axes = ", ".join(f"{axis_name(axis)} < {size}" for axis, size in enumerate(nest.extents))
+    moved = sum(each.bytes for each in option.demands.streams)
+    notes = [
+        "source: " + (", ".join(f"{file}:{line}" for file, line in lines) or "unknown"),
+        f"axes: {axes}",
+        f"schedule: tiles of {list(geometry.tile)} in the layout '{schedule.layout}'",
+    ]
+    if schedule.row is not None:
+        holder = f"a cluster of {schedule.cluster} blocks" if schedule.cluster > 1 else "one block"
+        how = "is streamed through" if schedule.streamed else "stays on chip in"
+        notes.append(f"schedule: the reduced axis {axis_name(schedule.row)} {how} {holder}")
+    if schedule.loop:
+        looped = ", ".join(map(axis_name, schedule.loop))
+        notes.append(
+            f"schedule: persistent; the steps along {looped} are dealt out {schedule.splits} ways"
+        )
+    if schedule.cross:
+        notes.append(f"schedule: transposed operands are moved in the layout '{schedule.cross}'")
+    if schedule.shift:
+        notes.append("schedule: rows start off a vector's edge, so each has a head and a tail")
+    estimate = f"{moved:,} bytes moved in about {option.candidate.time / 1000:.1f} us"
+    return [*notes, f"model: {estimate}, at the typical extents {list(option.demands.sizes)}"]
