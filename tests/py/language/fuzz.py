@@ -4,10 +4,12 @@ PYTHONPATH=tests/py python -m language.fuzz FIRST_SEED COUNT [--gpu]
 """
 
 import argparse
+import functools
 import random
 import re
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 
@@ -15,6 +17,8 @@ import warpfuse as wf
 from language.placement import Arena, Operand
 from language.programs import Program, draw_program
 from language.running import traced
+from warpfuse import compiler
+from warpfuse.compiler import compile_plan
 from warpfuse.reference import Oracle
 from warpfuse.runtime.views import alignment
 
@@ -63,12 +67,22 @@ def check_call(program, fused, runner):
     return doubtful
 
 
+def compile_as_drawn(program, source, target, choices, **options):
+    if program.sms:
+        bandwidth = target.bytes_per_ns * program.sms // target.sms
+        target = replace(target, sms=program.sms, bytes_per_ns=bandwidth)
+    return compile_plan(
+        source, target, choices=[program.rank] * 64 if program.rank else choices, **options
+    )
+
+
 def check(program, runner=on_simulator):
     """Returns the share of elements that the oracle could not hold to the usual tolerance."""
     fused = wf.fuse(program.function(), simulate=runner is on_simulator, **program.options)
-    doubtful = check_call(program, fused, runner)
-    if program.other_rows and is_valid(other := program.with_rows(program.other_rows)):
-        check_call(other, fused, runner)
+    with mock.patch.object(compiler, "compile_plan", functools.partial(compile_as_drawn, program)):
+        doubtful = check_call(program, fused, runner)
+        if program.other_rows and is_valid(other := program.with_rows(program.other_rows)):
+            check_call(other, fused, runner)
     return doubtful
 
 
@@ -112,6 +126,8 @@ def simpler(program):
                 program, lines=[*program.lines[:number], bypass, *program.lines[number + 1 :]]
             )
     yield replace(program, options={})
+    yield replace(program, rank=0)
+    yield replace(program, sms=None)
     yield replace(program, unknown_strides=False, other_rows=None)
     yield replace(
         program, operands=[Operand(x.shape, x.dtype, below=x.below) for x in program.operands]

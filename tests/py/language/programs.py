@@ -44,13 +44,18 @@ class Program:
     options: dict = field(default_factory=dict)
     unknown_strides: bool = False  # Compile ahead of the call, without the first one's strides.
     other_rows: int | None = None  # Call it again with this for the first one's first extent.
+    sms: int | None = (
+        None  # Schedule for so few SMs that small arrays take the loops of large ones.
+    )
+    rank: int = 0  # Of the schedule that each kernel takes, among the cost model's candidates.
 
     def function(self):
         names = ", ".join(f"a{position}" for position in range(len(self.operands)))
         body = [*self.lines, f"return [{', '.join(self.results)}]"]
         scope = {"wf": wf}
-        exec("\n    ".join([f"def program({names}):", *body]), scope)
-        return scope["program"]
+        name = f"program_{self.sms}_{self.rank}"  # Gives each a cache entry of its own.
+        exec("\n    ".join([f"def {name}({names}):", *body]), scope)
+        return scope[name]
 
     def with_rows(self, rows):
         old = self.operands[0].shape[:1]
@@ -295,6 +300,6 @@ def draw_program(random, on_gpu=False):
         if rows > 16 and writer.chance(0.3)
         else None
     )
-    return Program(
-        writer.operands, writer.lines, writer.results, options, unknown_strides, other_rows
-    )
+    sms, rank = random.choice([None, None, 2, 8]), random.choice([0, 0, random.randrange(40)])
+    drawn = options, unknown_strides, other_rows, sms, rank
+    return Program(writer.operands, writer.lines, writer.results, *drawn)
