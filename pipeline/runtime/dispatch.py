@@ -66,6 +66,10 @@ class Dispatcher:
         self._prepare = prepare
         self._sites: dict[Hashable, _Known] = {}
         self._latest: tuple[_Known, ...] = ()
+        if "torch" in sys.modules:
+            from warpfuse.runtime.libraries.pytorch import hide_from_dynamo
+
+            hide_from_dynamo(Dispatcher.__call__)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if not keywords:

@@ -16,10 +16,10 @@ _LIBRARIES = {
 
 @functools.cache
 def library_type(kind: Any) -> type[Library] | None:
-    """The library whose arrays have this type, or None if it is no array."""
+    """The library whose arrays have this type, or None if it is none. A NumPy scalar is none."""
     names = [f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__]
     found = next((_LIBRARIES[name] for name in names if name in _LIBRARIES), None)
-    if found is None and not hasattr(kind, "__dlpack__"):
+    if found is None and ("numpy.generic" in names or not hasattr(kind, "__dlpack__")):
         return None
     module, name = found or ("dlpack", "DLPack")
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

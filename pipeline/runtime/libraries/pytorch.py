@@ -87,6 +87,14 @@ class PyTorch(Library):
         torch._C._increment_version(written)  # Autograd then refuses a saved tensor that changed.
 
 
+def hide_from_dynamo(function: Any) -> None:
+    """What `torch.compiler.disable` does, without a wrapper that would slow every call."""
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    function._torchdynamo_disable = True
+
+
 def _aligned_on_host(view: View, dtype: torch.dtype) -> torch.Tensor:
     size = len(view.span)
     memory = torch.UntypedStorage(size + ALLOCATION_ALIGN, device="cpu")

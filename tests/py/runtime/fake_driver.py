@@ -14,6 +14,7 @@ import numpy as np
 from cuda.bindings import driver as cuda
 
 from warpfuse import simulator
+from warpfuse.dialects import dtypes
 from warpfuse.runtime import driver, gather_flag, launcher
 from warpfuse.runtime.libraries.numpy import aligned_bytes
 from warpfuse.runtime.views import View
@@ -209,7 +210,9 @@ class FakeDriver:
     def memory_at(self, address):
         for start, memory in list(self.memory.items()):
             if start <= address < start + len(memory):
-                return View.of_bytes(start + len(memory) - address).at(address)
+                # It starts at the address, and spans the whole allocation.
+                shape = 2, start + len(memory) - address
+                return View(shape, (start - address, 1), dtypes.uint8).at(address)
         return None
 
 

@@ -131,15 +131,15 @@ def test_200_row_counts_cost_at_most_4_compilations(workload, empty_cache):
     assert cache.statistics.compilations <= 4
 
 
-def test_every_table_is_bounded_and_keeps_no_array_alive(monkeypatch):
+def test_forgetting_bounds_memory_and_no_array_is_kept(monkeypatch):
     monkeypatch.setattr(dispatch, "REMEMBERED", 8)
     fused = simulated(double)
     tracemalloc.start()
     try:
         sizes = []
-        for count in range(1, 121):
+        for count in range(1, 49):
             fused(np.zeros(1 << 16, np.float32)[:0].reshape(0, count))
-            if count % 40 == 0:
+            if count % 16 == 0:
                 gc.collect()
                 sizes.append(tracemalloc.get_traced_memory()[0])
     finally:

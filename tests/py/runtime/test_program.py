@@ -24,7 +24,6 @@ SPEC = wf.TensorSpec((8, 64), wf.float32)
         ([whole(8, 64).astype(np.int32)], "is int32, not float32"),
         ([whole(8, 64), whole(8, 64)], "takes 1 arguments, not 2"),
         ([3.0], "is 3.0, not an array"),
-        ([np.float32(3)], "is a number"),
     ],
 )
 def test_arrays_that_break_its_facts_launch_nothing(args, words, monkeypatch):
@@ -34,6 +33,12 @@ def test_arrays_that_break_its_facts_launch_nothing(args, words, monkeypatch):
     with pytest.raises(wf.Error, match=words) as caught:
         program.simulate(*args)
     assert caught.value.source.file == __file__
+
+
+def test_a_number_and_a_0d_array_do_not_stand_in_for_each_other():
+    program = wf.fuse(double).compile(wf.TensorSpec((), wf.float32))
+    with pytest.raises(wf.Error, match="is a number"):
+        program.simulate(np.float32(3))
 
 
 def test_an_unknown_stride_takes_any_value():
