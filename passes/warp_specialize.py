@@ -32,7 +32,8 @@ class WarpSpecialize(Pass):
         for kernel in tile.Kernel.within(module):
             if not tile.Role.within(kernel):
                 budget, reason = self.decide(kernel, wanted)
-                kernel.note(f"roles: {reason}")
+                if (note := f"roles: {reason}") not in kernel.notes:
+                    kernel.note(note)
                 if budget:
                     _split(kernel, budget)
 

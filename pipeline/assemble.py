@@ -13,10 +13,12 @@ from typing import NamedTuple
 from cuda import pathfinder
 
 from warpfuse.dialects.errors import Error
+from warpfuse.dialects.plan import Kernel
 
 TIME_LIMIT_SECONDS = 300
 # ptxas logs an ignored `setmaxnreg` or a serialized `wgmma` as mere information.
 _LOST_PERFORMANCE = re.compile(r".*\bC75\d\d\b.*")
+_OUR_FAULT = "This is a fault in warpfuse: please report it."
 
 
 class Binary(NamedTuple):
@@ -46,11 +48,10 @@ def assemble(ptx: str, arch: str) -> Binary:
             cause = f"ptxas took longer than the limit of {TIME_LIMIT_SECONDS} s."
             raise Error(None, cause, "Split the function.") from None
         log = run.stderr.decode(errors="replace")
-        remedy = "This is a fault in warpfuse: please report it."
         if run.returncode:
-            raise Error(None, f"ptxas refused the kernel:\n{log.strip():.1000}", remedy)
+            raise Error(None, f"ptxas refused the kernel:\n{log.strip():.1000}", _OUR_FAULT)
         if lost := _LOST_PERFORMANCE.search(log):
-            raise Error(None, f"ptxas would slow the kernel down:\n{lost[0]}", remedy)
+            raise Error(None, f"ptxas would slow the kernel down:\n{lost[0]}", _OUR_FAULT)
         return Binary(
             Path(folder, "kernel.cubin").read_bytes(),
             registers=max(map(int, re.findall(r"Used (\d+) registers", log))),
@@ -63,3 +64,10 @@ def assemble_all(texts: Sequence[str], arch: str) -> list[Binary]:
         return [assemble(ptx, arch) for ptx in texts]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(functools.partial(assemble, arch=arch), texts))
+
+
+def check_register_pool(kernel: Kernel) -> None:
+    """With too small a pool, `setmaxnreg` would wait for its registers forever."""
+    if kernel.registers < (needed := kernel.launch.registers):
+        cause = f"ptxas gave {kernel.launch.name} {kernel.registers} registers a thread"
+        raise Error(None, f"{cause}, and its roles share out {needed}.", _OUR_FAULT)

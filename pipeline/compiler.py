@@ -10,7 +10,7 @@ from typing import Any
 
 from mlir import ir
 
-from warpfuse.assemble import Binary, assemble_all
+from warpfuse.assemble import Binary, assemble_all, check_register_pool
 from warpfuse.dialects.attributes import source_of
 from warpfuse.dialects.context import session
 from warpfuse.dialects.errors import Error
@@ -155,6 +155,8 @@ def _attempt(
         binaries.update(zip(new, assemble_all(new, arch), strict=True))
         rows = zip(launches, texts, strict=True)
         kernels = tuple(Kernel(launch, ptx, *binaries[ptx]) for launch, ptx in rows)
+    for each in kernels:
+        check_register_pool(each)
     choices = tuple(map(settings.choice, range(len(counts))))
     plan = Plan(arch, buffers, guards, kernels, choices, origins)
     is_open = not settings.choices and position(settings.after) < position("schedule")

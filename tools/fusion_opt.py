@@ -56,6 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fusion-opt",
         description="Runs passes on fusion IR. Name each as --PASS or --PASS='option=value ...'.",
+        epilog="--warp-specialize runs that pass on tile IR. On earlier IR it sets the option, "
+        "which gives warps roles wherever legal.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -64,7 +66,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--pass-pipeline", metavar="PIPELINE", help="such as 'builtin.module(simplify,segment)'")
     add("--through", metavar="PASS", help="first run the default order up to and including PASS")
     add("--emit", choices=["mlir", "ptx"], default="mlir", help="ptx runs the remaining passes")
-    add_flags(parser, "arch", "tma", "warp_specialize")
+    add_flags(parser, "arch", "tma")
+    never = "never give warps roles"
+    add(
+        "--no-warp-specialize",
+        dest="warp_specialize",
+        action="store_const",
+        const=False,
+        help=never,
+    )
     for flag, meaning in {
         "--list-passes": "list our passes and their options",
         "--split-input-file": "handle each piece between lines of '// -----' on its own",

@@ -18,11 +18,11 @@ PATIENCE_NS = 10_000_000  # Before a waiting thread wakes to try again.
 
 
 def synchronize(state: State) -> None:
-    if state.barrier:
-        number, threads = map(state.emit.word, (state.barrier, state.threads))
-        nvvm.BarrierOp(None, barrierId=number, numberOfThreads=threads)
-    else:
-        nvvm.BarrierOp(None)
+    """By the intrinsics, as MLIR cannot parse the `nvvm.barrier` that it prints."""
+    form, operands = ("count", [state.barrier, state.threads]) if state.barrier else ("all", [0])
+    state.emit.call(
+        f"llvm.nvvm.barrier.cta.sync.aligned.{form}", [], *map(state.emit.word, operands)
+    )
 
 
 def wait(state: State, barrier: Expr, parity: Expr) -> None:

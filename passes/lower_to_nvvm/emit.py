@@ -89,14 +89,17 @@ class Emitter:
         self, name: str, result: ir.Type, *operands: ir.Value, pure: bool = True
     ) -> ir.Value:
         def build() -> ir.Value:
-            attributes = {
-                "intrin": ir.StringAttr.get(name),
-                "op_bundle_sizes": self.attribute("array<i32>"),
-                "operandSegmentSizes": self.attribute(f"array<i32: {len(operands)}, 0>"),
-            }
-            return ir.Operation.create("llvm.call_intrinsic", [result], operands, attributes).result
+            return self.call(name, [result], *operands).result
 
         return self.once((name, operands), build) if pure else build()
+
+    def call(self, intrinsic: str, results: list[ir.Type], *operands: ir.Value) -> ir.Operation:
+        attributes = {
+            "intrin": ir.StringAttr.get(intrinsic),
+            "op_bundle_sizes": self.attribute("array<i32>"),
+            "operandSegmentSizes": self.attribute(f"array<i32: {len(operands)}, 0>"),
+        }
+        return ir.Operation.create("llvm.call_intrinsic", results, operands, attributes)
 
     def member(self, aggregate: ir.Value, position: int, type_: ir.Type) -> ir.Value:
         attributes = {"position": self.attribute(f"array<i64: {position}>")}

@@ -1,20 +1,24 @@
 """Takes each piece of the input through the passes."""
 
 import argparse
+import itertools
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mlir import ir
 
 from warpfuse.compiler import loaded
+from warpfuse.dialects import tile
 from warpfuse.dialects.errors import Error
-from warpfuse.dialects.settings import settings_of
+from warpfuse.dialects.settings import settings_of, write_settings
 from warpfuse.dialects.target import TARGETS
 from warpfuse.dialects.text import Text, check_length, verify
 from warpfuse.emit import emit_ptx
 from warpfuse.manager import Step, name_of, run_steps
 from warpfuse.order import ORDER, passes_between, position
+from warpfuse.passes.warp_specialize import WarpSpecialize
 from warpfuse.tools.command import report
 from warpfuse.tools.opt.expectations import mismatches
 
@@ -51,6 +55,7 @@ def _transform(text: Text, steps: Sequence[Step], flags: argparse.Namespace) -> 
     options = {"tma": flags.tma, "warp_specialize": flags.warp_specialize}
     with loaded(text, TARGETS.get(flags.arch), **options) as (module, has_locations):
         with_locations = has_locations or flags.mlir_print_debuginfo
+        steps = _taking_roles_as_option(module, steps)
 
         def run(steps: Sequence[Step]) -> None:
             for step in steps:
@@ -65,6 +70,17 @@ def _transform(text: Text, steps: Sequence[Step], flags: argparse.Namespace) -> 
             return _printed(module, with_locations)
         run(passes_between(settings_of(module).after, ORDER[-1]))
         return "".join(emit_ptx(module, with_locations))
+
+
+def _taking_roles_as_option(module: ir.Module, steps: Sequence[Step]) -> list[Step]:
+    """`--warp-specialize` names a pass and an option. Before there are tiles, it is the option."""
+    if tile.Kernel.within(module.operation):
+        return list(steps)
+    early = list(itertools.takewhile(lambda step: name_of(step) != "lower-to-tile", steps))
+    kept = [step for step in early if step != WarpSpecialize()]
+    if kept != early:
+        write_settings(module, replace(settings_of(module), warp_specialize=True))
+    return [*kept, *steps[len(early) :]]
 
 
 def _printed(module: ir.Module, with_locations: bool) -> str:

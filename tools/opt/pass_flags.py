@@ -22,11 +22,11 @@ _LIST_THEM = "`fusion-opt --list-passes` shows the passes and their options."
 def steps_from(flags: Sequence[str], pipeline: str | None) -> list[Step]:
     if pipeline is None:
         return [_step(*flag.lstrip("-").partition("=")[::2]) for flag in flags]
-    if flags:
-        raise Error(None, f"--pass-pipeline and {flags[0]} cannot be used together.")
+    if refused := [flag for flag in flags if flag != "--warp-specialize"]:
+        raise Error(None, f"--pass-pipeline and {refused[0]} cannot be used together.")
     pipeline = " ".join(pipeline.split())
     whole = re.fullmatch(r"\s*(?:builtin\.module|any)\((.*)\)\s*", pipeline, re.DOTALL)
-    steps: list[Step] = []
+    steps = steps_from(flags, None)
     for element in _elements(whole[1] if whole else pipeline):
         match = _ELEMENT.fullmatch(element)
         if match and match[3] is None:

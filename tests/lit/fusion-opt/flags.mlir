@@ -24,6 +24,9 @@
 // RUN: fusion-opt %s --arch=sm_100a --tma --no-warp-specialize | fusion-opt | FileCheck %s --check-prefix=SETTINGS
 // SETTINGS: fusion.options = {tma = true, warp_specialize = false}, fusion.target = "sm_100a"
 
+// RUN: fusion-opt %s --warp-specialize | FileCheck %s --check-prefix=ROLES
+// ROLES: attributes {fusion.options = {warp_specialize = true}
+
 // RUN: fusion-opt %s --mlir-print-debuginfo | fusion-opt --simplify | FileCheck %s --check-prefix=LINES
 // LINES: math.fma {{.*}} loc(#[[SUM:loc[0-9]*]])
 // LINES: #[[SUM]] = loc("-":[[#@LINE+9]]:
