@@ -54,13 +54,9 @@ class Region:
             not write or self.bytes.flags.writeable, f"write to {self.name}, which is read-only"
         )
 
-    def cells(self, addresses: Array, width: int) -> tuple[Array, Array]:
-        """The region as aligned cells of `width` bytes, and the addresses as indices into them."""
-        skipped = -self.start % width
-        cells = np.frombuffer(
-            self.bytes, f"V{width}", (len(self.bytes) - skipped) // width, skipped
-        )
-        return cells, (addresses - self.start) >> width.bit_length() - 1
+    def ranges(self, length: int) -> Array:
+        """An array whose element `i` is the `length` bytes from offset `i` on."""
+        return np.ndarray(len(self.bytes) - length + 1, f"V{length}", self.bytes, strides=(1,))
 
 
 class AddressSpace:

@@ -9,9 +9,8 @@ class Counters:
     """Totals over all threads. `a + b` sums two launches.
 
     `bank_conflicts` counts the extra passes that threads' shared accesses took. `bytes_read` and
-    `bytes_written` are keyed by the argument's position, and leave out atomics. `global_accesses`
-    counts the threads' own loads, stores and atomics by their width in bytes; the copy engine's
-    are not among them.
+    `bytes_written` are keyed by the argument's position. `global_accesses` counts the threads'
+    own loads and stores by their width in bytes. Atomics are not counted.
     """
 
     bank_conflicts: int = 0

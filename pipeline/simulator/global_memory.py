@@ -7,7 +7,7 @@ import numpy as np
 
 from warpfuse.simulator.arguments import WINDOW_SHIFT, AddressSpace, Region
 from warpfuse.simulator.global_races import Touch
-from warpfuse.simulator.lanes import Lanes, agreed
+from warpfuse.simulator.lanes import agreed
 from warpfuse.simulator.values import Array
 
 if TYPE_CHECKING:
@@ -22,7 +22,13 @@ class GlobalMemory:
         self.log: list[Touch] = []
 
     def touch(
-        self, region: Region, threads: Array, addresses: Array, length: int, data: Array | None
+        self,
+        region: Region,
+        threads: Array,
+        addresses: Array,
+        length: int,
+        data: Array | None,
+        counted: bool = False,
     ) -> None:
         """Every plain access comes through here: a write with its `data`, a read with none."""
         region.check(addresses, length, threads, write=data is not None)
@@ -30,38 +36,32 @@ class GlobalMemory:
             wave = self.wave
             totals = wave.counters.bytes_read if data is None else wave.counters.bytes_written
             totals[region.position] += len(addresses) * length
+            if counted:
+                wave.counters.global_accesses[length] += len(addresses)
             self.log.append(
                 Touch(wave.line, wave.placement, threads, region, addresses, length, data)
             )
 
-    def span(self, address: int, size: int, thread: int, data: Array | None = None) -> Array:
-        """The bytes that one bulk copy moves."""
-        region = self.space.region(address)
-        self.touch(region, np.array([thread]), np.array([address]), size, data)
-        return region.bytes[address - region.start :][:size]
-
-    def split(self, addresses: Array, width: int) -> Iterator[tuple[Array | slice, Region]]:
-        """The regions that one instruction's threads touch, and which of them touch each."""
+    def split(self, addresses: Array) -> Iterator[tuple[Array | slice, Region]]:
+        """The regions that the addresses lie in, and which of them lie in each."""
         windows = addresses >> WINDOW_SHIFT
         parts: list[Array | slice] = [slice(None)]
         if (windows != windows[0]).any():
             parts = [windows == window for window in np.unique(windows)]
-        for part in parts:
-            chosen = addresses[part]
-            region = self.space.region(int(chosen[0]))
-            if region.position is not None:
-                self.wave.counters.global_accesses[width] += len(chosen)
-            yield part, region
+        return ((part, self.space.region(int(addresses[part][0]))) for part in parts)
 
-    def load(self, lanes: Lanes, addresses: Array, width: int) -> Array:
-        result = np.empty(len(addresses), f"V{width}")
-        for part, region in self.split(addresses, width):
-            self.touch(region, lanes.threads[part], addresses[part], width, None)
-            result[part] = np.take(*region.cells(addresses[part], width))
-        return result.view(np.uint8).reshape(1, -1, width)
+    def read(self, threads: Array, addresses: Array, length: int, counted: bool = False) -> Array:
+        """As (world, thread, byte). `counted` is for the threads' own accesses."""
+        result = np.empty(len(addresses), f"V{length}")
+        for part, region in self.split(addresses):
+            self.touch(region, threads[part], addresses[part], length, None, counted)
+            result[part] = region.ranges(length)[addresses[part] - region.start]
+        return result.view(np.uint8).reshape(1, -1, length)
 
-    def store(self, lanes: Lanes, addresses: Array, data: Array) -> None:
-        width, data = data.shape[2], agreed(data, lanes.threads, STORED)
-        for part, region in self.split(addresses, width):
-            self.touch(region, lanes.threads[part], addresses[part], width, data[part])
-            np.put(*region.cells(addresses[part], width), data[part].view(f"V{width}"))
+    def write(self, threads: Array, addresses: Array, data: Array, counted: bool = False) -> None:
+        length, data = data.shape[2], agreed(data, threads, STORED)
+        for part, region in self.split(addresses):
+            self.touch(region, threads[part], addresses[part], length, data[part], counted)
+            region.ranges(length)[addresses[part] - region.start] = data[part].view(f"V{length}")[
+                :, 0
+            ]

@@ -86,25 +86,29 @@ class Lanes:
         columns = [self.threads, *map(self.flat, values)]
         return zip(*(column.tolist() for column in columns), strict=True)
 
-    def runs(self, *values: Array) -> list[tuple[int, ...]]:
-        """Lists (first thread, count, *values) for neighbours in a warp that agree."""
+    def teams(self, *values: Array) -> tuple[list[tuple[int, ...]], Array]:
+        """Groups the threads of each warp that agree on all values.
+
+        Returns (first thread, count, *values) for each team, and the team of each thread.
+        """
         columns = [self.flat(value) for value in values]
-        starts = np.ones(len(self.threads) + 1, bool)
-        starts[1:-1] = self.warps[1:] != self.warps[:-1]
-        for value, column in zip(values, columns, strict=True):
-            if value.shape[3] > 1:
-                starts[1:-1] |= column[1:] != column[:-1]
-        edges = np.flatnonzero(starts)
-        first = edges[:-1]
-        table = [self.threads[first], edges[1:] - first, *(column[first] for column in columns)]
-        return list(zip(*(column.tolist() for column in table), strict=True))
+        varying = [c for c, value in zip(columns, values, strict=True) if value.shape[3] > 1]
+        order = np.lexsort([*varying, self.warps]) if varying else np.arange(len(self.warps))
+        starts = np.ones(len(order), bool)
+        starts[1:] = self.warps[1:] != self.warps[:-1]
+        for column in varying:
+            starts[1:] |= column[order[1:]] != column[order[:-1]]
+        first, team_of = order[starts], np.empty_like(order)
+        team_of[order] = starts.cumsum() - 1
+        table = [self.threads[first], np.bincount(team_of), *(column[first] for column in columns)]
+        return list(zip(*(column.tolist() for column in table), strict=True)), team_of
 
     def per_warp(self, *values: Array) -> list[tuple[int, ...]]:
         """Lists (warp, *values), for operands that all lanes of a warp must agree on."""
-        runs = self.runs(*values)
-        if len(runs) != len(self.distinct_warps):
+        teams, _ = self.teams(*values)
+        if len(teams) != len(self.distinct_warps):
             raise Violation("the lanes of a warp give different operands to one instruction")
-        return [(thread // WARP, *rest) for thread, _, *rest in runs]
+        return [(thread // WARP, *rest) for thread, _, *rest in teams]
 
 
 def agreed(picked: Array, threads: Array | int, use: str) -> Array:

@@ -29,6 +29,7 @@ class Mbarrier:
     bytes: int = 0  # Expected less delivered.
     phase: int = 0
     observed: bool = True  # Some wait has seen the last phase end.
+    agent: int | None = None
     gathering: Array | None = None  # The clock of the current phase.
     published: Array | None = None  # The clock of the last phase.
 
@@ -101,7 +102,9 @@ class Mbarriers:
 
     def agent(self, barrier: Mbarrier) -> int:
         """The column of the copies that signal this barrier."""
-        return self.ordering.column(f"the copy that signals {barrier}", barrier.block)
+        if barrier.agent is None:
+            barrier.agent = self.ordering.column(f"the copy that signals {barrier}", barrier.block)
+        return barrier.agent
 
     def release(self, barrier: Mbarrier, thread: int, column: int | None = None) -> None:
         """Whoever sees this phase end will know what the thread knows, and the agent's work."""
@@ -129,7 +132,8 @@ class Mbarriers:
     def expect(self, barrier: Mbarrier, size: int) -> None:
         barrier.bytes += size
         barrier.line = self.wave.line
-        require(abs(barrier.bytes) <= MAX_COUNT, f"an mbarrier cannot count {barrier.bytes} bytes")
+        if abs(barrier.bytes) > MAX_COUNT:
+            raise Violation(f"an mbarrier cannot count {barrier.bytes} bytes")
         barrier.end_phase_if_complete()
 
     def deliver(self, barrier: Mbarrier, thread: int, size: int) -> None:

@@ -36,8 +36,7 @@ class RaceDetector:
 
     def cells(self, offsets: Array, width: int, by: Access) -> Array:
         cells = (offsets // self.cell_bytes)[:, None] + np.arange(width // self.cell_bytes)
-        # One copy or MMA is one access, however many addresses it has.
-        return cells.reshape(1, -1) if isinstance(by.thread, int) else cells
+        return cells.reshape(np.size(by.thread), -1)  # A copy or an MMA has many addresses.
 
     def shift_rank(self, columns: Array | int, cells: Array, sign: int) -> Array:
         ranks = self.ordering.ranks

@@ -55,16 +55,16 @@ class SharedMemory:
         self.races.write(cells, by)
         self.scratch.write(offsets, data)
         self.wave.changes += 1
-        # Warps that store in one step overwrite each other's marks. Equal data is harmless.
-        winners = self.races.writes[cells[:, :1]] & COLUMN_MASK
-        if (lost := (winners != by.column)[:, 0]).any():
-            lost &= (self.scratch.read(offsets, data.shape[2]) != data).any(axis=(0, 2))
+        # Agents that store in one step overwrite each other's marks. Equal data is harmless.
+        winners = self.races.writes.take(cells) & COLUMN_MASK
+        if (lost := winners != by.column).any():
+            differs = (self.scratch.read(offsets, data.shape[2]) != data).any(axis=0)
+            lost &= differs.reshape(*cells.shape, -1).any(axis=2)
             if lost.any():
-                winner = self.wave.ordering.name(int(winners[lost][0, 0]))
                 raise Violation(
-                    f"race: {winner} writes another value to"
-                    f" {self.races.place(cells[lost][0, 0])} with the same instruction",
-                    threads=np.ravel(by.thread)[lost],
+                    f"race: {self.wave.ordering.name(int(winners[lost][0]))} writes another value"
+                    f" to {self.races.place(cells[lost][0])} with the same instruction",
+                    threads=np.ravel(by.thread)[lost.any(axis=1)],
                 )
 
     def keep_alive(self, offsets: Array, by: Access) -> None:
@@ -103,7 +103,7 @@ class SharedMemory:
         self.write(offsets, data, by)
 
 
-def multicast(address: int, ranks: int) -> list[int]:
+def multicast[Address: (int, Array)](address: Address, ranks: int) -> list[Address]:
     """The same place in each rank of a bit set; with no rank set, the address itself."""
     copies = [rank << RANK_SHIFT | address & OFFSET_MASK for rank in range(16) if ranks >> rank & 1]
     return copies or [address]

@@ -45,9 +45,9 @@ def update_memory(group: Group, target: Target, update: Function, operands: list
     require(space != "local", "local memory takes no atomics")
     old, new = np.empty((2, len(addresses)), dtype)
     if space == "global":
-        for part, region in wave.memory.split(addresses, dtype.itemsize):
+        for part, region in wave.memory.split(addresses):
             region.check(addresses[part], dtype.itemsize, lanes.threads[part], write=True)
-            cells, indices = region.cells(addresses[part], dtype.itemsize)
+            cells, indices = region.ranges(dtype.itemsize), addresses[part] - region.start
             old[part] = apply(update, cells.view(dtype), indices, [x[part] for x in operands])
             new[part] = cells.view(dtype)[indices]
     else:

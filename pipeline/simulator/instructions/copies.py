@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from warpfuse.simulator import copy_engine
-from warpfuse.simulator.copy_engine import Copy
+from warpfuse.simulator.copy_engine import APART, QUEUE, BoxCopies, Copies, LinearCopies, PeerCopies
 from warpfuse.simulator.faults import require
 from warpfuse.simulator.group import Action, Group, Reader
 from warpfuse.simulator.instruction import Instruction
@@ -23,19 +22,9 @@ from warpfuse.simulator.instructions.loads import (
 from warpfuse.simulator.instructions.table import decodes, decodes_each
 from warpfuse.simulator.ordering import GENERIC, MAX_PENDING_GROUPS, Access
 from warpfuse.simulator.parser import split_operands
-from warpfuse.simulator.wave import Wave
 
 COMPLETE_TX = "mbarrier::complete_tx::bytes"
 RANKS = {f"{rank}d": rank for rank in range(1, 6)}
-
-
-def for_each_thread(readers: list[Reader], issue: Callable[..., None]) -> Action:
-    def run(group: Group) -> None:
-        group.wave.ordering.tick(group.lanes)
-        for operands in group.lanes.each(*(read(group) for read in readers)):
-            issue(group.wave, *operands)
-
-    return run
 
 
 def box_operand(instruction: Instruction, rank: int) -> list[Reader]:
@@ -53,35 +42,37 @@ def bulk_copy(boxed: bool, instruction: Instruction) -> Action:
     require(stores != (source == "global") or not (stores or boxed), "there is no such copy")
     instruction.choice({"bulk_group" if stores else COMPLETE_TX})
     instruction.ignore({"tile"}, {"cta_group::1"})
+    # What the far end needs: first what copies must share to run as a batch, then the rest.
     if not boxed:
-        first, second, size = (
-            instruction.address(),
-            instruction.address(),
-            instruction.source("u32"),
-        )
-        near, far = (second, [first, size]) if stores else (first, [second, size])
+        first, second = instruction.address(), instruction.address()
+        near, far = (second, first) if stores else (first, second)
+        common, *details = instruction.source("u32"), far
     elif stores:
-        far, near = box_operand(instruction, rank), instruction.address()
+        (common, *details), near = box_operand(instruction, rank), instruction.address()
     else:
-        near, far = instruction.address(), box_operand(instruction, rank)
-    signal = [] if stores else [instruction.address()]
-    if not stores:
-        signal.append(
-            instruction.source("u16", None if instruction.flag("multicast::cluster") else "0")
-        )
+        near, (common, *details) = instruction.address(), box_operand(instruction, rank)
+    signal = near if stores else instruction.address()
+    multicasts = not stores and instruction.flag("multicast::cluster")
+    receivers = instruction.source("u16", None if multicasts else "0")
     skip_cache_policy(instruction)
-    kind = copy_engine.BoxCopy if boxed else copy_engine.LinearCopy
-    kind = kind if "global" in (source, destination) else copy_engine.PeerCopy
+    kind: Callable[..., Copies] = BoxCopies if boxed else LinearCopies
+    kind = kind if "global" in (source, destination) else PeerCopies
 
-    def issue(wave: Wave, thread: int, address: int, *operands: int) -> None:
-        copy: Copy = kind(wave, thread, address, *operands[: len(far)])
-        if stores:
-            copy.store()
-        else:
-            barrier, receivers = operands[len(far) :]
-            copy.load(barrier, receivers, peers=destination == "shared::cluster")
+    def run(group: Group) -> None:
+        wave, lanes = group.wave, group.lanes
+        wave.ordering.tick(lanes)
+        readers = [common, receivers, signal, near, *details]
+        operands = np.array([lanes.flat(read(group)) for read in readers], np.int64)
+        for key, ranks in dict.fromkeys(zip(*operands[:2].tolist(), strict=True)):
+            batch = (operands[0] == key) & (operands[1] == ranks)
+            signals, addresses, *rest = operands[2:, batch]
+            copies = kind(wave, lanes.threads[batch], addresses, key, *rest)
+            if stores:
+                copies.store()
+            else:
+                copies.load(signals, ranks, peers=destination == "shared::cluster")
 
-    return for_each_thread([near, *far, *signal], issue)
+    return run
 
 
 @decodes("cp.async.bulk.prefetch")
@@ -112,14 +103,14 @@ def store_to_peer(instruction: Instruction) -> Action:
         wave.ordering.tick(lanes)
         addresses = aligned_addresses(lanes, address(group), width)
         offsets = shared.locate(lanes.threads, addresses, width, peers=True)
-        runs = lanes.runs(barrier_address(group))
-        barriers = [mbarriers.find(thread, where, peers=True) for thread, _, where in runs]
+        teams, team_of = lanes.teams(barrier_address(group))
+        barriers = [mbarriers.find(thread, where, peers=True) for thread, _, where in teams]
         owners = [(barrier.block, mbarriers.agent(barrier)) for barrier in barriers]
-        blocks, columns = np.repeat(owners, [run[1] for run in runs], axis=0).T
-        require((blocks == offsets // shared.pitch).all(), copy_engine.APART)
+        blocks, columns = np.array(owners)[team_of].T
+        require((blocks == offsets // shared.pitch).all(), APART)
         data = as_bytes(group, [read(group) for read in readers])
         shared.write(offsets, data, Access(lanes.threads[:, None], columns[:, None], GENERIC))
-        for (thread, threads, _), barrier in zip(runs, barriers, strict=True):
+        for (thread, threads, _), barrier in zip(teams, barriers, strict=True):
             mbarriers.deliver(barrier, thread, threads * width)
 
     return run
@@ -142,13 +133,11 @@ def thread_copy(instruction: Instruction) -> Action:
         sizes, sources = lanes.flat(size(group)), aligned_addresses(lanes, source(group), width)
         require(sizes.max() <= width, f"the source is longer than the copy's {width} bytes")
         data = np.zeros((1, len(sizes), width), np.uint8)
-        if (whole := sizes == width).any():
-            data[:, whole] = wave.memory.load(
-                lanes.where(size(group)[:1] == width), sources[whole], width
+        for length in np.unique(sizes[sizes > 0]).tolist():
+            part = sizes == length
+            data[:, part, :length] = wave.memory.read(
+                lanes.threads[part], sources[part], length, counted=True
             )
-        for index in np.flatnonzero(~whole & (sizes > 0)):
-            span = wave.memory.span(int(sources[index]), int(sizes[index]), lanes.threads[index])
-            data[0, index, : len(span)] = span
         addresses = aligned_addresses(lanes, destination(group), width)
         offsets, by = wave.shared.by_threads(lanes, addresses, width, peers=False)
         columns = [wave.ordering.queue_column("cp.async", warp) for warp in lanes.distinct_warps]
@@ -158,7 +147,7 @@ def thread_copy(instruction: Instruction) -> Action:
     return run
 
 
-QUEUES = {"cp.async": "cp.async", "cp.async.bulk": copy_engine.QUEUE}
+QUEUES = {"cp.async": "cp.async", "cp.async.bulk": QUEUE}
 
 
 @decodes_each({f"{name}.commit_group": queue for name, queue in QUEUES.items()})

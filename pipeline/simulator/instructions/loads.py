@@ -50,8 +50,10 @@ def as_bytes(group: Group, values: list[Array]) -> Array:
 
 def read(group: Group, target: Target, width: int) -> Array:
     wave, (space, lanes, addresses, _) = group.wave, target
-    if space in ("global", "local"):
-        return (wave.memory if space == "global" else wave.local).load(lanes, addresses, width)
+    if space == "global":
+        return wave.memory.read(lanes.threads, addresses, width, counted=True)
+    if space == "local":
+        return wave.local.load(lanes, addresses, width)
     require(width <= 16, "only global memory takes accesses of 32 bytes")
     return wave.shared.load(lanes, addresses, width, peers=space == "cluster")
 
@@ -59,8 +61,10 @@ def read(group: Group, target: Target, width: int) -> Array:
 def write(group: Group, target: Target, data: Array) -> None:
     wave, (space, lanes, addresses, _) = group.wave, target
     wave.changes += 1
-    if space in ("global", "local"):
-        (wave.memory if space == "global" else wave.local).store(lanes, addresses, data)
+    if space == "global":
+        wave.memory.write(lanes.threads, addresses, data, counted=True)
+    elif space == "local":
+        wave.local.store(lanes, addresses, data)
     else:
         require(data.shape[2] <= 16, "only global memory takes accesses of 32 bytes")
         wave.shared.store(lanes, addresses, data, peers=space == "cluster")
@@ -87,9 +91,9 @@ def load(instruction: Instruction) -> Action:
         deliver(group, group.lanes.spread(data.view(TYPES[name])))
 
     def run_uniformly(group: Group) -> None:
-        address = location.address(group).item()
-        require(address % width == 0, "misaligned access to a parameter")
-        data = group.wave.memory.span(address, width, group.lanes.threads[0])
+        address = location.address(group).ravel()
+        require(address.item() % width == 0, "misaligned access to a parameter")
+        data = group.wave.memory.read(group.lanes.threads[:1], address, width)
         deliver(group, data.view(TYPES[name]).reshape(1, 1, 1, 1, count))
 
     is_parameter = isinstance(location.symbol, Symbol) and location.symbol.space == "param"

@@ -17,11 +17,6 @@ def skip_qualifiers(instruction: Instruction) -> None:
     instruction.choice({"b64"})
 
 
-def per_thread(group: Group, runs: list[tuple[int, ...]], values: Array) -> Array:
-    """From one value per run of threads to a register."""
-    return group.lanes.spread(values.repeat([run[1] for run in runs])[None])
-
-
 @decodes("mbarrier.init")
 def initialize(instruction: Instruction) -> Action:
     skip_qualifiers(instruction)
@@ -30,7 +25,7 @@ def initialize(instruction: Instruction) -> Action:
 
     def run(group: Group) -> None:
         group.wave.ordering.tick(group.lanes)
-        for thread, _, *operands in group.lanes.runs(address(group), count(group)):
+        for thread, _, *operands in group.lanes.teams(address(group), count(group))[0]:
             group.wave.mbarriers.initialize(thread, *operands)
 
     return run
@@ -42,7 +37,7 @@ def invalidate(instruction: Instruction) -> Action:
     address, _ = shared_address(instruction)
 
     def run(group: Group) -> None:
-        for thread, _, where in group.lanes.runs(address(group)):
+        for thread, _, where in group.lanes.teams(address(group))[0]:
             group.wave.mbarriers.invalidate(thread, where)
 
     return run
@@ -55,7 +50,7 @@ def expect(instruction: Instruction) -> Action:
 
     def run(group: Group) -> None:
         mbarriers = group.wave.mbarriers
-        for thread, threads, where, expected in group.lanes.runs(address(group), size(group)):
+        for thread, threads, where, expected in group.lanes.teams(address(group), size(group))[0]:
             mbarriers.expect(mbarriers.find(thread, where, peers), threads * expected)
 
     return run
@@ -72,8 +67,8 @@ def arrive(drops: bool, instruction: Instruction) -> Action:
     def run(group: Group) -> None:
         mbarriers, phases = group.wave.mbarriers, []
         group.wave.ordering.tick(group.lanes)
-        runs = group.lanes.runs(address(group), operand(group))
-        for thread, threads, where, amount in runs:
+        teams, team_of = group.lanes.teams(address(group), operand(group))
+        for thread, threads, where, amount in teams:
             barrier = mbarriers.find(thread, where, peers)
             phases.append(barrier.phase)
             if expects:
@@ -81,7 +76,7 @@ def arrive(drops: bool, instruction: Instruction) -> Action:
             arrivals = threads if expects else threads * amount
             barrier.count -= arrivals * drops
             mbarriers.arrive(barrier, thread, arrivals)
-        write_state(group, per_thread(group, runs, np.array(phases, np.uint64)))
+        write_state(group, group.lanes.spread(np.array(phases, np.uint64)[None, team_of]))
 
     return run
 
@@ -96,25 +91,27 @@ def wait(suspends: bool, instruction: Instruction) -> Steps:
     if suspends and instruction.operands:
         instruction.source("u32")
 
-    def look(group: Group) -> tuple[list[tuple[int, ...]], list[Mbarrier], list[bool]]:
-        runs, find = group.lanes.runs(address(group), phase(group)), group.wave.mbarriers.find
-        barriers = [find(thread, where) for thread, _, where, _ in runs]
-        return runs, barriers, [b.passes(run[3]) for b, run in zip(barriers, runs, strict=True)]
+    def look(group: Group) -> tuple[list[tuple[int, Mbarrier, bool]], Array]:
+        """For each team, its first thread, its barrier and whether it passes; and who passes."""
+        teams, team_of = group.lanes.teams(address(group), phase(group))
+        found = []
+        for thread, _, where, parity in teams:
+            barrier = group.wave.mbarriers.find(thread, where)
+            found.append((thread, barrier, barrier.passes(parity)))
+        passed = np.array([passes for _, _, passes in found])
+        return found, TRUE if passed.all() else group.lanes.spread(passed[None, team_of])
 
     def blocked(group: Group) -> Blocked | None:
-        runs, barriers, passed = look(group)
-        if all(passed):
-            return None
-        return Blocked(
-            per_thread(group, runs, ~np.array(passed)), barriers[passed.index(False)].state
-        )
+        found, passed = look(group)
+        closed = (barrier for _, barrier, passes in found if not passes)
+        return None if passed is TRUE else Blocked(~passed, next(closed).state)
 
     def run(group: Group) -> None:
-        runs, barriers, passed = look(group)
-        for (thread, *_), barrier, passes in zip(runs, barriers, passed, strict=True):
+        found, passed = look(group)
+        for thread, barrier, passes in found:
             if passes:
                 group.wave.mbarriers.observe(barrier, thread)
-        group.polled |= not all(passed)
-        write(group, TRUE if all(passed) else per_thread(group, runs, np.array(passed)))
+        group.polled |= passed is not TRUE
+        write(group, passed)
 
     return [Gate(blocked), run] if suspends else run

@@ -13,7 +13,6 @@ from warpfuse.simulator.instructions.addresses import (
     note_shared_access,
     shared_address,
 )
-from warpfuse.simulator.instructions.copies import for_each_thread
 from warpfuse.simulator.instructions.mma import fragments
 from warpfuse.simulator.instructions.table import decodes, decodes_each
 from warpfuse.simulator.instructions.warp import converge, require_whole_warps
@@ -52,6 +51,15 @@ REPEATS = {f"x{1 << power}": 1 << power for power in range(8)}
 
 def lane_and_column(address: int) -> tuple[int, int]:
     return address >> 16 & 0xFFFF, address & 0xFFFF
+
+
+def by_each_thread(readers: list[Reader], issue: Callable[..., None]) -> Action:
+    def run(group: Group) -> None:
+        group.wave.ordering.tick(group.lanes)
+        for operands in group.lanes.each(*(read(group) for read in readers)):
+            issue(group.wave, *operands)
+
+    return run
 
 
 def by_each_warp(readers: list[Reader], act: Callable[..., None]) -> Steps:
@@ -156,7 +164,7 @@ def multiply(instruction: Instruction) -> Action:
             total = total + memory.read(by, lanes, columns).view(np.float32)
         memory.write(by, lanes, columns, total.astype(np.float32).view(np.uint32))
 
-    return for_each_thread(readers, issue)
+    return by_each_thread(readers, issue)
 
 
 @decodes("tcgen05.commit.cta_group::1.mbarrier::arrive::one")
@@ -172,7 +180,7 @@ def commit(instruction: Instruction) -> Action:
                 wave.mbarriers.find(thread, signal, peers=True), thread, 1, column
             )
 
-    return for_each_thread([address, receivers], issue)
+    return by_each_thread([address, receivers], issue)
 
 
 class Fragment:
