@@ -29,6 +29,9 @@ class Call(str):
         call.function, call.left, call.right = function, left, right
         return call
 
+    def __getnewargs__(self) -> tuple[str, Expr, Expr]:  # type: ignore[override]
+        return self.function, self.left, self.right
+
 
 type Monomial = tuple[str, ...]
 type ExprLike = Expr | int
@@ -217,6 +220,9 @@ class Expr:
         if isinstance(other, Expr):
             return self.terms == other.terms
         return isinstance(other, int) and self.is_constant and self.offset == other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expr, (self.terms,)  # Without the cached hash, which is this process's alone.
 
     def __hash__(self) -> int:
         if self._hash is None:

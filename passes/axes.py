@@ -35,6 +35,8 @@ LARGE_SHARE = 1 / 16
 def normalize_axes(nest: Nest, facts: Facts) -> Nest:
     steps: Sequence[Callable[[Nest, Facts], Nest | None]] = (
         _split_divided_axis,
+        _order_by_stride,
+        _merge_contiguous_axes,
         _unroll_joined_axis,
         _order_by_stride,
         _merge_contiguous_axes,

@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Iterable, Sequence
 
-from warpfuse.dialects.expr import Expr, dot, row_major_strides
+from warpfuse.dialects.expr import Expr, dot, product, row_major_strides
 from warpfuse.dialects.graph import Node, Shape
 
 type Placement = tuple[tuple[str, ...], ...]
@@ -54,6 +54,8 @@ class Domain:
 
     def regroup(self, axes: Sequence[str], shape: Shape, use_all: bool = True) -> Placement | None:
         """Deals the axes out to the dimensions of `shape`, in row-major order."""
+        if use_all and product(self._extents[axis] for axis in axes) != product(shape):
+            return None
         pending = collections.deque(axes)
         placement = []
         for needed in shape:
@@ -62,17 +64,16 @@ class Domain:
                 if not pending:
                     return None
                 axis = pending.popleft()
-                if inner := self._extents[axis].divided_exactly(needed):
-                    if inner != 1:
-                        halves = self._halves[axis] = self._new(needed), self._new(inner)
-                        axis = halves[0]
-                        pending.appendleft(halves[1])
+                if (inner := self._extents[axis].divided_exactly(needed)) and inner != 1:
+                    halves = self._halves[axis] = self._new(needed), self._new(inner)
+                    axis = halves[0]
+                    pending.appendleft(halves[1])
                 if not (rest := needed.divided_exactly(self._extents[axis])):
                     return None
                 dimension.append(axis)
                 needed = rest
             placement.append(tuple(dimension))
-        return None if pending and use_all else tuple(placement)
+        return tuple(placement)
 
     def fill(
         self, known: Sequence[tuple[str, ...] | None], shape: Shape, use_all: bool
