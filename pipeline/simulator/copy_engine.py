@@ -37,10 +37,8 @@ class Copies(ABC):
 
     def require_multiple(self, what: str, values: Array, multiple: int) -> None:
         if (wrong := values % multiple != 0).any():
-            raise Violation(
-                f"misaligned bulk copy: its {what}, {values[wrong][0]}, is not a multiple of {multiple}",
-                threads=self.threads[wrong],
-            )
+            cause = f"its {what}, {values[wrong][0]}, is not a multiple of {multiple}"
+            raise Violation(f"misaligned bulk copy: {cause}", threads=self.threads[wrong])
 
     @abstractmethod
     def fetch(self, by: Access) -> Array:
@@ -80,8 +78,7 @@ class Copies(ABC):
             by = self.access([mbarriers.agent(barrier) for barrier in barriers])
             data = self.fetch(by) if data is None else data
             shared.write(offsets.ravel(), data.reshape(len(data), -1, CHUNK), by)
-            for thread, barrier in zip(threads, barriers, strict=True):
-                mbarriers.deliver(barrier, thread, self.size)
+            mbarriers.deliver(barriers, threads, [self.size] * len(threads))
 
     def store(self) -> None:
         if self.size:

@@ -1,12 +1,15 @@
 """Barriers in shared memory, which count arrivals and bytes."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from warpfuse.simulator.faults import Line, Violation, require
-from warpfuse.simulator.ordering import GENERIC, Access
+from warpfuse.simulator.lanes import Lanes
+from warpfuse.simulator.ordering import GENERIC
 from warpfuse.simulator.shared_memory import OFFSET_MASK, RANK_SHIFT
 from warpfuse.simulator.values import WARP, Array
 
@@ -60,29 +63,31 @@ class Mbarriers:
         self.wave, self.ordering, self.shared = wave, wave.ordering, wave.shared
         self.all: dict[tuple[int, int], Mbarrier] = {}  # By block and address.
 
-    def cells(self, thread: int, address: int) -> tuple[tuple[int, int], Array, Access]:
-        require(address % MBARRIER_BYTES == 0, "misaligned mbarrier", threads=thread)
-        offsets = self.shared.locate(thread, np.array([address]), MBARRIER_BYTES, peers=False)
-        by = Access(thread, int(self.ordering.own_column[thread // WARP]), GENERIC)
-        key = divmod(int(offsets[0]), self.shared.pitch)
-        return key, self.shared.races.cells(offsets, MBARRIER_BYTES, by), by
+    def cells(self, threads: Array, addresses: Array) -> tuple[list[tuple[int, int]], Array]:
+        """The keys of barriers in the threads' own blocks, and the race detector's cells."""
+        require(not (addresses % MBARRIER_BYTES).any(), "misaligned mbarrier")
+        offsets = self.shared.locate(threads, addresses, MBARRIER_BYTES, peers=False)
+        keys = [divmod(offset, self.shared.pitch) for offset in offsets.tolist()]
+        return keys, self.shared.races.cells(offsets, MBARRIER_BYTES, len(threads))
 
-    def initialize(self, thread: int, address: int, count: int) -> None:
-        require(
-            1 <= count <= MAX_COUNT, f"an mbarrier cannot count {count} arrivals", threads=thread
-        )
-        key, cells, by = self.cells(thread, address)
+    def initialize(self, lanes: Lanes, addresses: Array, counts: Array) -> None:
+        require(1 <= counts.min() <= counts.max() <= MAX_COUNT, "an arrival count is out of range")
+        keys, cells = self.cells(lanes.threads, addresses)
+        by = self.ordering.by_threads(lanes)
         self.shared.races.write(cells, by)
         self.shared.races.reserve(cells, True)
-        self.all[key] = Mbarrier(
-            *key, count, count, int(by.column), self.ordering.now, self.wave.line
-        )
+        for key, count, creator in zip(
+            keys, counts.tolist(), np.ravel(by.column).tolist(), strict=True
+        ):
+            self.all[key] = Mbarrier(*key, count, count, creator, self.ordering.now, self.wave.line)
 
-    def invalidate(self, thread: int, address: int) -> None:
-        self.find(thread, address)
-        key, cells, _ = self.cells(thread, address)
+    def invalidate(self, lanes: Lanes, addresses: Array) -> None:
+        for thread, address in zip(lanes.threads.tolist(), addresses.tolist(), strict=True):
+            self.find(thread, address)
+        keys, cells = self.cells(lanes.threads, addresses)
         self.shared.races.reserve(cells, False)
-        del self.all[key]
+        for key in set(keys):
+            del self.all[key]
 
     def find(self, thread: int, address: int, peers: bool = False) -> Mbarrier:
         wave, warp = self.wave, thread // WARP
@@ -106,14 +111,11 @@ class Mbarriers:
             barrier.agent = self.ordering.column(f"the copy that signals {barrier}", barrier.block)
         return barrier.agent
 
-    def release(self, barrier: Mbarrier, thread: int, column: int | None = None) -> None:
-        """Whoever sees this phase end will know what the thread knows, and the agent's work."""
-        ordering = self.ordering
-        barrier.gathering = ordering.released(thread // WARP, barrier.gathering)
+    def release(self, barrier: Mbarrier, warps: int | list[int], column: int | None) -> None:
+        """Whoever sees this phase end will know what the warps know, and the agent's work."""
+        barrier.gathering = self.ordering.released(warps, barrier.gathering)
         if column is not None:
-            barrier.gathering[column] = ordering.now
-        elif barrier.block != thread // WARP // self.wave.warps:
-            ordering.needed[barrier.block, ordering.own_column[thread // WARP]] = ordering.now
+            barrier.gathering[column] = self.ordering.now
         self.wave.changes += 1
 
     def arrive(self, barrier: Mbarrier, thread: int, count: int, column: int | None = None) -> None:
@@ -125,7 +127,10 @@ class Mbarriers:
             )
         if not 0 < count <= barrier.pending:
             raise Violation(f"{count} arrivals come in {barrier.state()}", threads=thread)
-        self.release(barrier, thread, column)
+        ordering, warp = self.ordering, thread // WARP
+        self.release(barrier, warp, column)
+        if column is None and barrier.block != warp // self.wave.warps:
+            ordering.needed[barrier.block, ordering.own_column[warp]] = ordering.now
         barrier.pending -= count
         barrier.end_phase_if_complete()
 
@@ -136,12 +141,16 @@ class Mbarriers:
             raise Violation(f"an mbarrier cannot count {barrier.bytes} bytes")
         barrier.end_phase_if_complete()
 
-    def deliver(self, barrier: Mbarrier, thread: int, size: int) -> None:
-        """A copy has landed."""
-        column = self.agent(barrier)
-        self.release(barrier, thread, column)
-        self.ordering.needed[barrier.block, column] = self.ordering.now
-        self.expect(barrier, -size)
+    def deliver(self, barriers: list[Mbarrier], threads: Sequence[int], sizes: list[int]) -> None:
+        """The threads' copies have landed."""
+        landed: dict[Mbarrier, list[int]] = defaultdict(list)
+        for index, barrier in enumerate(barriers):
+            landed[barrier].append(index)
+        for barrier, copies in landed.items():
+            column = self.agent(barrier)
+            self.release(barrier, [threads[index] // WARP for index in copies], column)
+            self.ordering.needed[barrier.block, column] = self.ordering.now
+            self.expect(barrier, -sum(sizes[index] for index in copies))
 
     def observe(self, barrier: Mbarrier, thread: int) -> None:
         barrier.observed = True

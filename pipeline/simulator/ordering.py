@@ -74,9 +74,10 @@ class Ordering:
         agent, rank = divmod(column, self.ranks)
         return list(self.agents)[agent] + (f" of rank {rank}" if self.ranks > 1 else "")
 
-    def released(self, warp: int, onto: Array | None) -> Array:
-        """A new clock: `onto`, joined with all that the warp knows."""
-        clock = self.clocks[warp].copy()
+    def released(self, warps: int | list[int], onto: Array | None) -> Array:
+        """A new clock: `onto`, joined with all that the warps know."""
+        known = self.clocks[warps]
+        clock = known.max(axis=0) if isinstance(warps, list) else known.copy()
         if onto is not None:
             np.maximum(clock[: len(onto)], onto, out=clock[: len(onto)])
         return clock

@@ -34,9 +34,10 @@ class RaceDetector:
     def clocks(self) -> Array:
         return self.ordering.clocks
 
-    def cells(self, offsets: Array, width: int, by: Access) -> Array:
+    def cells(self, offsets: Array, width: int, accesses: int) -> Array:
+        """A thread's access has one offset; a copy or an MMA has many."""
         cells = (offsets // self.cell_bytes)[:, None] + np.arange(width // self.cell_bytes)
-        return cells.reshape(np.size(by.thread), -1)  # A copy or an MMA has many addresses.
+        return cells.reshape(accesses, -1)
 
     def shift_rank(self, columns: Array | int, cells: Array, sign: int) -> Array:
         ranks = self.ordering.ranks

@@ -47,11 +47,11 @@ class SharedMemory:
         return (blocks - own + ranks) * self.pitch + within
 
     def read(self, offsets: Array, width: int, by: Access) -> Array:
-        self.races.read(self.races.cells(offsets, width, by), by)
+        self.races.read(self.races.cells(offsets, width, np.size(by.thread)), by)
         return self.scratch.read(offsets, width)
 
     def write(self, offsets: Array, data: Array, by: Access) -> None:
-        cells = self.races.cells(offsets, data.shape[2], by)
+        cells = self.races.cells(offsets, data.shape[2], np.size(by.thread))
         self.races.write(cells, by)
         self.scratch.write(offsets, data)
         self.wave.changes += 1

@@ -110,8 +110,8 @@ def store_to_peer(instruction: Instruction) -> Action:
         require((blocks == offsets // shared.pitch).all(), APART)
         data = as_bytes(group, [read(group) for read in readers])
         shared.write(offsets, data, Access(lanes.threads[:, None], columns[:, None], GENERIC))
-        for (thread, threads, _), barrier in zip(teams, barriers, strict=True):
-            mbarriers.deliver(barrier, thread, threads * width)
+        senders, counts, _ = zip(*teams, strict=True)
+        mbarriers.deliver(barriers, senders, [count * width for count in counts])
 
     return run
 

@@ -24,9 +24,8 @@ def initialize(instruction: Instruction) -> Action:
     (address, _), count = shared_address(instruction), instruction.source("u32")
 
     def run(group: Group) -> None:
-        group.wave.ordering.tick(group.lanes)
-        for thread, _, *operands in group.lanes.teams(address(group), count(group))[0]:
-            group.wave.mbarriers.initialize(thread, *operands)
+        lanes = group.lanes
+        group.wave.mbarriers.initialize(lanes, lanes.flat(address(group)), lanes.flat(count(group)))
 
     return run
 
@@ -35,12 +34,9 @@ def initialize(instruction: Instruction) -> Action:
 def invalidate(instruction: Instruction) -> Action:
     skip_qualifiers(instruction)
     address, _ = shared_address(instruction)
-
-    def run(group: Group) -> None:
-        for thread, _, where in group.lanes.teams(address(group))[0]:
-            group.wave.mbarriers.invalidate(thread, where)
-
-    return run
+    return lambda group: group.wave.mbarriers.invalidate(
+        group.lanes, group.lanes.flat(address(group))
+    )
 
 
 @decodes("mbarrier.expect_tx")

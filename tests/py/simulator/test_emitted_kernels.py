@@ -1,5 +1,6 @@
 """The compiler's own kernels: broken ones are caught, and whole ones run as on the GPU."""
 
+import functools
 import re
 
 import ml_dtypes
@@ -43,6 +44,13 @@ def prepare(name, dtype=wf.bfloat16, **options):
     return wf.fuse(function).compile(*arrays, **options), arrays
 
 
+@functools.cache
+def unbroken(name, **options):
+    program, arrays = prepare(name, **{"arch": "sm_90a"} | options)
+    program.simulate(*arrays)
+    return program, arrays
+
+
 def drop(opcode):
     return lambda ptx: re.sub(rf"(@!?\S+\s+)?\b{opcode}[^;]*;", "", ptx)
 
@@ -83,8 +91,7 @@ BREAKAGES = {
 @pytest.mark.parametrize("breakage", BREAKAGES)
 def test_broken_kernel_is_reported_at_the_users_line(breakage, monkeypatch):
     name, options, edit, message = BREAKAGES[breakage]
-    program, arrays = prepare(name, **{"arch": "sm_90a"} | options)
-    program.simulate(*arrays)
+    program, arrays = unbroken(name, **options)
     launch = simulator.launch
     monkeypatch.setattr(simulator, "launch", lambda ptx, *rest: launch(edit(ptx), *rest))
     with pytest.raises(simulator.Fault, match=message) as caught:
