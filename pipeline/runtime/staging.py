@@ -22,8 +22,9 @@ class Copies:
         for slot, (role, _, view) in _memory_slots(bound).items():
             span = view.span
             lowest = values[slot] + span.start
-            self._allocations.append(driver.Allocation(gpu, len(span) + ALLOCATION_ALIGN))
-            start = self._allocations[-1].address + lowest % ALLOCATION_ALIGN
+            lead = lowest % ALLOCATION_ALIGN
+            self._allocations.append(driver.Allocation(gpu, lead + len(span)))
+            start = self._allocations[-1].address + lead
             self.values[slot] = start - span.start
             if role == "argument" and span:
                 driver.check(cuda.cuMemcpy(start, lowest, len(span)))

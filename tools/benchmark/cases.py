@@ -78,6 +78,12 @@ def _matrix(rows: _Rows, m: int, n: int, dtype: DType = bfloat16) -> list[Case]:
     ]
 
 
+def matrix_case(workload: str, m: int, n: int, dtype: DType = bfloat16) -> Case:
+    """A workload on `m` rows of `n` elements."""
+    row = next(row for row in _MATRIX + _VOCABULARY if row[1] == workload)
+    return _matrix((row,), m, n, dtype)[0]
+
+
 def _case(family: str, workload: str, dtype: DType, *shapes: tuple[int, ...]) -> Case:
     return Case(family, workload, tuple(Input(shape, dtype) for shape in shapes))
 

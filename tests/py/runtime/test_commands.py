@@ -3,7 +3,6 @@
 import json
 import runpy
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import ml_dtypes
@@ -14,10 +13,10 @@ from numpy.testing import assert_array_equal
 from runtime.samples import ROW_SUM_IR, double, look_up, whole
 
 import warpfuse as wf
-from warpfuse import reference, simulator
+from warpfuse import simulator
 from warpfuse.options import Options
 from warpfuse.tools import fusion_run
-from warpfuse.tools.benchmark import cases, command, contenders, fusions
+from warpfuse.tools.benchmark import cases, command, contenders
 from warpfuse.tools.benchmark.results import Measurement, Row, Run
 
 
@@ -92,35 +91,16 @@ def test_the_example_runs(capsys):
     assert "agree with NumPy" in capsys.readouterr().out
 
 
-def shrunk(case):
-    sizes = [tuple(min(extent, 8) for extent in each.shape) for each in case.inputs]
-    inputs = [each._replace(shape=shape) for each, shape in zip(case.inputs, sizes, strict=True)]
-    return replace(case, inputs=tuple(inputs))
-
-
-@pytest.mark.parametrize(
-    "case",
-    {case.workload: case for case in cases.CASES if not case.trains}.values(),
-    ids=lambda case: case.workload,
-)
-def test_both_versions_of_a_workload_mean_the_same(case):
+@pytest.mark.parametrize("workload", ["rmsnorm_fp8", "layernorm_bwd"])
+def test_the_benchmarks_check_passes_right_results_and_no_others(workload):
     torch.manual_seed(0)
-    inputs = contenders.make_inputs(shrunk(case), "cpu")
-    arrays = [as_numpy(each) for each in inputs]
-    specs = [wf.TensorSpec(each.shape, each.dtype) for each in shrunk(case).inputs]
-    ours = reference.evaluate(
-        wf.tracing.trace(getattr(fusions, case.workload), *specs).graph, arrays
-    )
-    theirs = contenders.as_list(contenders.eager(case, Options())(*inputs))
-    assert [each.dtype.name for each in ours] == [as_numpy(each).dtype.name for each in theirs]
-    results = [torch.tensor(a.astype("f8")).to(b.dtype) for a, b in zip(ours, theirs, strict=True)]
+    case = cases.matrix_case(workload, 8, 16)
+    inputs = contenders.make_inputs(case, "cpu")
+    results = contenders.eager(case, Options())(*inputs)
     answers = contenders.right_answers(case, inputs)
     assert contenders.error_share(results, answers) <= 1
-    assert contenders.error_share(results, [1.2 * each for each in answers]) > 1
-
-
-def as_numpy(tensor):
-    return tensor.double().numpy().astype(str(tensor.dtype).removeprefix("torch."))
+    for factor in 1.2, torch.nan:
+        assert contenders.error_share(results, [factor * answers[0], *answers[1:]]) > 1
 
 
 def test_fresh_cases_follow_the_seed_and_cover_every_workload():

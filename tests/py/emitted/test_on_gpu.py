@@ -1,0 +1,106 @@
+"""The kernels on real hardware."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from emitted.harness import KINDS, OPTIONS, transposes
+
+import warpfuse as wf
+from warpfuse.options import Options
+from warpfuse.tools.benchmark import contenders
+from warpfuse.tools.benchmark.cases import matrix_case
+
+pytestmark = pytest.mark.gpu
+
+
+def on_gpu(case, options):
+    torch.manual_seed(0)
+    function = contenders.fused(case, Options.of(OPTIONS[options]))
+    inputs = contenders.make_inputs(case)
+    return lambda: contenders.as_list(function(*inputs)), inputs
+
+
+@pytest.mark.parametrize("options", ["default", "threads", "roles"])
+@pytest.mark.parametrize("shape", [(16384, 4096), (1000, 776), (1001, 777)], ids=str)
+@pytest.mark.parametrize("workload", KINDS.values())
+def test_it_matches_pytorch_in_float64(workload, shape, options):
+    case = matrix_case(workload, *shape)
+    call, inputs = on_gpu(case, options)
+    assert contenders.error_share(call(), contenders.right_answers(case, inputs)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("workload", "shape", "options"),
+    [
+        *((workload, (2048, 2048), "roles") for workload in KINDS.values()),
+        ("softmax", (64, 128256), "default"),
+        ("cross_entropy_and_grad", (64, 50257), "default"),
+    ],
+)
+def test_1000_runs_give_the_same_bits_also_beside_other_work(workload, shape, options):
+    call, _ = on_gpu(matrix_case(workload, *shape), options)
+    first = [result.view(torch.uint8) for result in call()]
+    differs = torch.zeros((), dtype=torch.bool, device="cuda")
+    other, busy = torch.cuda.Stream(), torch.zeros(1 << 24, device="cuda")
+    other.wait_stream(torch.cuda.current_stream())
+    for run in range(1000):
+        if run >= 500:
+            with torch.cuda.stream(other):
+                busy.sin_()
+        for result, expected in zip(call(), first, strict=True):
+            differs |= (result.view(torch.uint8) != expected).any()
+    torch.cuda.synchronize()
+    assert not differs
+
+
+@pytest.mark.parametrize("options", ["threads", "roles"])
+def test_more_than_2_to_the_31_elements(options):
+    x = torch.randint(0, 4, (2**19 + 16, 4096), dtype=torch.uint8, device="cuda")
+    fuse = wf.fuse(**OPTIONS[options])
+    assert torch.equal(fuse(lambda x: x + 1)(x), x + 1)
+    assert torch.equal(fuse(lambda x: x.T)(x), x.T)
+    for axis in 0, 1:
+        total = fuse(lambda x, axis: wf.sum(x, axis=axis, dtype=wf.uint8))(x, axis)
+        assert torch.equal(total, x.sum(axis, dtype=torch.uint8))
+
+
+def under(tool, *flags, run):
+    if not shutil.which(tool):
+        pytest.skip(f"needs {tool}")
+    paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    command = [tool, *flags, sys.executable, "-m", "emitted.under_tools", run]
+    finished = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
+    assert finished.returncode == 0, finished.stdout[:3000] + finished.stderr[-1000:]
+    return finished.stdout
+
+
+@pytest.mark.parametrize("check", ["memcheck", "racecheck", "synccheck"])
+def test_compute_sanitizer_finds_nothing(check):
+    # The runtime asks for the device of a thread that may have no context, and expects the error.
+    flags = f"--tool={check}", "--error-exitcode=1", "--report-api-errors=no"
+    printed = under(
+        "compute-sanitizer", *flags, "--target-processes=application-only", run="each-kind"
+    )
+    assert "0 errors" in printed
+
+
+def test_nsight_compute_counts_the_bank_conflicts_that_the_simulator_does():
+    # The hardware's own conflict counters also count clashes with fills of L1.
+    metric = "derived__memory_l1_wavefronts_shared_excessive"
+    printed = under("ncu", "--csv", "--clock-control=none", f"--metrics={metric}", run="transposes")
+    rows = csv.DictReader(line for line in printed.splitlines() if line.startswith('"'))
+    measured = [
+        int(row["Metric Value"].replace(",", "")) for row in rows if row["Metric Name"] == metric
+    ]
+    x, *programs = transposes(np.float16)
+    for program in programs:
+        program.simulate(x)
+    assert measured == [program.counters.bank_conflicts for program in programs], printed
