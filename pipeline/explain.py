@@ -1,8 +1,9 @@
 """A plan in words: what each kernel is, what it costs, and why the passes made it so."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.plan import Buffer, Kernel, Plan
 from warpfuse.runtime.binding import buffer_behind, buffers_of, guard_in_words
 from warpfuse.runtime.views import View
@@ -17,11 +18,21 @@ def explain(name: str, plan: Plan, symbols: Mapping[str, int]) -> str:
     if symbols:
         lines.append("  here " + ", ".join(f"{name} = {value}" for name, value in symbols.items()))
     if plan.guards:
-        lines.append("  the same code serves while " + ", ".join(map(guard_in_words, plan.guards)))
+        conditions = map(guard_in_words, _tightest(plan.guards))
+        lines.append(f"  the same code serves while {', '.join(conditions)}")
     for index, kernel in enumerate(plan.kernels):
         lines += ["", f"kernel {index}: {kernel.launch.name}"]
         lines += [textwrap.indent(line, "  ") for line in _kernel(kernel, plan, symbols)]
     return "\n".join(lines)
+
+
+def _tightest(guards: Iterable[Expr]) -> Iterable[Expr]:
+    """Of those that bound the same thing."""
+    kept: dict[Expr, Expr] = {}
+    for guard in guards:
+        bounded = guard - guard.offset
+        kept[bounded] = min(kept.get(bounded, guard), guard, key=lambda each: each.offset)
+    return kept.values()
 
 
 def _buffer(buffer: Buffer) -> str:

@@ -9,6 +9,7 @@ import ctypes
 import itertools
 import struct
 import threading
+from typing import ClassVar
 
 import numpy as np
 from cuda.bindings import driver as cuda
@@ -36,10 +37,14 @@ DOES_NOTHING = (
 
 
 class FakeDriver:
+    # An array that outlives its test is freed on a later driver. Its address must still be its own.
+    all_memory: ClassVar[list] = []
+
     def __init__(self, kernel_of_cubin):
         self.kernel_of_cubin = kernel_of_cubin
         self.attributes, self.version, self.free_bytes = dict(H100), 13000, 1 << 30
         self.memory, self.functions, self.maps = {}, [], []
+        self.all_memory.append(self.memory)
         self.launches, self.replaced_addresses = [], 0
         self.captured = None
         self.cost = lambda kernel: 1.0  # What a graph of this kernel takes, in milliseconds.

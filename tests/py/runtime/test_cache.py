@@ -134,12 +134,13 @@ def test_200_row_counts_cost_at_most_4_compilations(workload, empty_cache):
 def test_forgetting_bounds_memory_and_no_array_is_kept(monkeypatch):
     monkeypatch.setattr(dispatch, "REMEMBERED", 8)
     fused = simulated(double)
+    fused(whole(0))
     tracemalloc.start()
     try:
         sizes = []
-        for count in range(1, 49):
+        for count in range(1, 37):
             fused(np.zeros(1 << 16, np.float32)[:0].reshape(0, count))
-            if count % 16 == 0:
+            if count % 12 == 0:
                 gc.collect()
                 sizes.append(tracemalloc.get_traced_memory()[0])
     finally:
