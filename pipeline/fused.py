@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, overload
@@ -54,6 +55,10 @@ class Fused(Dispatcher):
         """A subclass may ask for more here, such as the results' strides."""
         return trace(function, *args, keywords=keywords)
 
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        """As a method, it takes `self` as a constant."""
+        return self if instance is None else types.MethodType(self, instance)
+
     def __reduce__(self) -> str:
         """As for a function: a copy is the original, and a pickle holds the name."""
         return getattr(self.function, "__qualname__", "")
@@ -82,6 +87,9 @@ class Fused(Dispatcher):
     def _traced(self, arguments: Arguments, addresses: Sequence[int]) -> tuple[Trace, Interface]:
         """Which arguments are written is known only from a trace, so aliases need a second one."""
         traced, interface = self._traced_as(arguments, addresses, Aliasing())
+        if not traced.graph.arguments and not traced.graph.results:
+            cause = f"{interface.name} neither takes an array nor returns one."
+            raise Error(None, cause, "Pass arrays, or to `compile` a wf.TensorSpec for each.")
         written = [interface.positions[index] for index in traced.written]
         if aliasing := find_aliasing(arguments.arrays, addresses, written):
             return self._traced_as(arguments, addresses, aliasing)

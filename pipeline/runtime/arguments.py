@@ -42,18 +42,20 @@ class Arguments:
         self.numbers: list[Operand] = []
         self.constants: dict[int, Any] = {}
         libraries = [library_of(arg) for arg in args]
-        present = [each for each in (*libraries, library_of(like)) if each]
-        self.library = max(present, key=lambda each: each.gpu is not None, default=NumPy(None))
-        for position, (arg, library) in enumerate(zip(args, libraries, strict=True)):
-            if library is not None:
-                self._add_array(position, library.view(arg), library)
+        arrays = {at: (each, each.view(args[at])) for at, each in enumerate(libraries) if each}
+        # A 0-D array on the host can travel by value, so it decides only if nothing else does.
+        deciding = [each for each, view in arrays.values() if each.gpu is not None or view.shape]
+        self.library = next(filter(None, [*deciding, library_of(like), *libraries]), NumPy(None))
+        for position, arg in enumerate(args):
+            if position in arrays:
+                self._add_array(position, *arrays[position])
             elif isinstance(arg, np.generic):
                 view = View((), (), dtype_named(arg.dtype.name), writable=False)
                 self.numbers.append(Operand(position, view, scalar_bits))
             else:
                 self.constants[position] = _snapshot(arg)
 
-    def _add_array(self, position: int, view: View, library: Library) -> None:
+    def _add_array(self, position: int, library: Library, view: View) -> None:
         if library == self.library:
             self.arrays.append(Operand(position, view))
         elif library.gpu is None and not view.shape:

@@ -89,6 +89,27 @@ def test_a_numpy_scalar_travels_by_value(empty_cache):
     assert cache.statistics.compilations == 1
 
 
+def test_a_0d_array_of_another_library_travels_by_value():
+    assert simulated(scale)(np.array(2, np.float32), torch.ones(3)).tolist() == [2] * 3
+
+
+def test_a_method_can_be_fused():
+    class Scaler:
+        factor = 3
+
+        @wf.fuse(simulate=True)
+        def apply(self, x):
+            return x * self.factor
+
+    assert_array_equal(Scaler().apply(whole(8)), whole(8) * 3)
+
+
+def test_a_list_or_a_shape_is_not_taken_for_an_array():
+    for call in simulated(double), simulated(double).compile:
+        with pytest.raises(wf.Error, match="neither takes an array nor returns one"):
+            call((4, 8))
+
+
 def test_empty_arrays_and_functions_without_arrays():
     assert simulated(double)(whole(0, 5)).shape == (0, 5)
     assert_array_equal(simulated(lambda n: wf.arange(n) * 2)(5), [0, 2, 4, 6, 8])
