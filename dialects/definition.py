@@ -146,6 +146,9 @@ def verify_nested(parent: ir.Operation) -> None:
     for op in filter(None, map(view, nested(parent))):
         for name in op.ATTRIBUTES:
             getattr(op, name)
+        for name in op.operation.attributes:
+            if name not in op.ATTRIBUTES and "." not in name:  # With a dot, it is someone else's.
+                op.fail(f"has no attribute '{name}'", f"It takes {list(op.ATTRIBUTES)}.")
         try:
             op.verify()
         except ValueError as error:

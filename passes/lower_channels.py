@@ -8,7 +8,7 @@ from typing import ClassVar
 from mlir import ir
 
 from warpfuse.dialects import tile
-from warpfuse.dialects.definition import Op, view
+from warpfuse.dialects.definition import view
 from warpfuse.dialects.target import WARP
 from warpfuse.dialects.tile.registers import MBARRIER_BYTES
 from warpfuse.dialects.tile.shared import mbarriers_type
@@ -26,19 +26,18 @@ class LowerChannels(Pass):
     name: ClassVar[str] = "lower-channels"
 
     def run(self, module: ir.Operation) -> None:
-        for kernel in tile.Kernel.within(module):
-            for channel in tile.Channel.within(kernel):
-                if channel.offset < 0:
-                    channel.fail("has no place in shared memory", "Run --allocate first.")
-                _lower(kernel, channel)
+        for channel in tile.Channel.within(module):
+            if channel.offset < 0:
+                channel.fail("has no place in shared memory", "Run --allocate first.")
+            _lower(channel)
 
 
-def _lower(kernel: tile.Kernel, channel: tile.Channel) -> None:
+def _lower(channel: tile.Channel) -> None:
     stages = channel.stages
     users = (view(use.owner) for use in channel.result.uses)
     handoffs = [each for each in users if isinstance(each, tile.Handoff)]
     warps = sum(
-        _threads_of(each, kernel) // WARP
+        tile.threads_of(each) // WARP
         for each in handoffs
         if isinstance(each, tile.Release) and each.side == "consumer"
     )
@@ -70,10 +69,3 @@ def _lower(kernel: tile.Kernel, channel: tile.Channel) -> None:
         op.operation.erase()
     channel.result.replace_all_uses_with(full)
     channel.operation.erase()
-
-
-def _threads_of(op: Op, kernel: tile.Kernel) -> int:
-    parent = op.operation.parent
-    while parent.name not in (tile.Role.NAME, tile.Kernel.NAME):
-        parent = parent.parent
-    return tile.Role(parent).threads if parent.name == tile.Role.NAME else kernel.threads

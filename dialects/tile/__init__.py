@@ -13,6 +13,7 @@ from warpfuse.dialects.tile.control import (
     Sync,
     enclosing_loops,
     iteration,
+    threads_of,
 )
 from warpfuse.dialects.tile.registers import (
     STATE_SIZES,
@@ -54,5 +55,5 @@ __all__ = [
     "Checked", "Coordinate", "Copy", "CopyIn", "CopyOut", "Fence", "Fold", "Handoff", "Index",
     "Inside", "Kernel", "Load", "Loop", "Merge", "Occupant", "Placed", "Reduce", "Relayout",
     "Release", "Role", "SharedAccess", "SharedLoad", "SharedStore", "Store", "Sync", "Tile",
-    "Transfer", "Wait", "WaitForCopies", "enclosing_loops", "iteration",
+    "Transfer", "Wait", "WaitForCopies", "enclosing_loops", "iteration", "threads_of",
 ]  # fmt: skip

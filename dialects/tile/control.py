@@ -130,6 +130,16 @@ def enclosing_loops(op: Op) -> list[Loop]:
     return loops
 
 
+def threads_of(op: Op) -> int:
+    """How many threads run the operation: those of its role, or else of its kernel."""
+    parent = op.operation.parent
+    while parent is not None and parent.name not in (Role.NAME, Kernel.NAME):
+        parent = parent.parent
+    if parent is None:
+        op.fail("must be inside a 'tile.kernel'")
+    return Role(parent).threads if parent.name == Role.NAME else Kernel(parent).threads
+
+
 def iteration(op: Op) -> Expr:
     """How many times the operation has run before."""
     count = ZERO

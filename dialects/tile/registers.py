@@ -15,6 +15,7 @@ from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.graph import REDUCTIONS
 from warpfuse.dialects.kernel import Addressed, Conditional, PlanOp
 from warpfuse.dialects.settings import Settings
+from warpfuse.dialects.tile.control import threads_of
 from warpfuse.dialects.tile.types import Occupant, Tile
 from warpfuse.dialects.vectors import global_vector
 
@@ -39,6 +40,8 @@ class Placed(Op):
             self.fail(
                 f"has an origin of {len(self.origin)} axes for a tile of {len(self.tile.shape)}"
             )
+        if (needed := self.tile.layout.threads) != (threads := threads_of(self)):
+            self.fail(f"has a layout of {needed} threads, but {threads} run it")
 
 
 class Transfer(Placed, Addressed):
@@ -60,14 +63,15 @@ class Transfer(Placed, Addressed):
 
     def verify(self) -> None:
         super().verify()
-        if self.vector > 1:
-            plan = PlanOp.around(self)
-            facts = Facts(Settings(), plan.buffers, plan.symbols, plan.guards)
-            if (widest := self.widest_vector(self.along, facts)) % self.vector:
-                self.fail(
-                    f"moves {self.vector} elements at once along axis {self.along}, "
-                    f"but the layout of '{self.buffer}' allows {widest}"
-                )
+        plan = PlanOp.around(self)
+        facts = Facts(Settings(), plan.buffers, plan.symbols, plan.guards)
+        if (held := facts.buffers[self.buffer].dtype).signless is not self.tile.dtype:
+            self.fail(f"moves {self.tile.dtype.mlir}, but '{self.buffer}' holds {held}")
+        if self.vector > 1 and (widest := self.widest_vector(self.along, facts)) % self.vector:
+            self.fail(
+                f"moves {self.vector} elements at once along axis {self.along}, "
+                f"but the layout of '{self.buffer}' allows {widest}"
+            )
 
 
 class Load(Transfer, Conditional, name="tile.load", operands="indices...", results="tile"):

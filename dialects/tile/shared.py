@@ -23,7 +23,8 @@ class Alloc(Occupant, name="tile.alloc", results="buffer"):
     stages = Attribute(int, 1)
 
     def footprint(self) -> tuple[int, int]:
-        buffer = Buffer.of(self.result)
+        if not (buffer := Buffer.of(self.result)).layout:
+            self.fail("has no layout yet", "Run --assign-swizzle first.")
         return buffer.bytes * self.stages, buffer.arranged.alignment
 
     def verify(self) -> None:
