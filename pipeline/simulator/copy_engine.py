@@ -136,7 +136,7 @@ class BoxCopies(Copies):
         boxes = np.zeros((1, len(self.corners), *self.map.box_shape), np.uint8)
         for index, corner in enumerate(self.corners):
             offset, inside = self.map.clip(corner, store=False)
-            if (part := boxes[0, index, *inside]).size:
+            if (part := boxes[0, index][inside]).size:
                 part[...] = self.window(index, offset, part.shape, None)
         return boxes
 
@@ -145,6 +145,6 @@ class BoxCopies(Copies):
         for index, (thread, corner) in enumerate(zip(self.threads, self.corners, strict=True)):
             require(min(corner) >= 0, f"a tensor store cannot start at {corner}", threads=thread)
             offset, inside = self.map.clip(corner, store=True)
-            if (part := boxes[:, index, *inside]).size:
+            if (part := boxes[:, index][(slice(None), *inside)]).size:
                 part = agreed(part, thread, STORED)
                 self.window(index, offset, part.shape, part.reshape(-1, part.shape[-1]))[...] = part

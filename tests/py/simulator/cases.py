@@ -217,6 +217,12 @@ def cluster_sum(bug=0):
 
 
 @case()
+def swap_rows(bug=0):
+    x = integers(3, 2, 32)
+    return Case("swap_rows", 6, 32, [np.zeros_like(x), x, i32(bug)], [x[:, ::-1]], cluster=2)
+
+
+@case()
 def thread_copy(bug=0):
     x = integers(1001, low=1, dtype=np.uint8)
     args = [np.ones(1024, np.uint8), x, i32(1001), i32(bug)]

@@ -39,10 +39,10 @@ def load(ptx):
 
 
 def encode(tensor_map, address):
-    types = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}
+    name = f"UINT{8 * tensor_map.element_bytes}"
     encoded = call(
         driver.cuTensorMapEncodeTiled,
-        driver.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{types[tensor_map.element_bytes]}"],
+        getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{name}"),
         len(tensor_map.extents),
         address,
         [driver.cuuint64_t(extent) for extent in tensor_map.extents],

@@ -66,6 +66,11 @@ def wgmma(name="bf16", major="k", span=128, bug=0):
     return tile(f"wgmma_{major if name == 'bf16' else 'fp8'}", "wgmma", 64, name, major, span, bug)
 
 
+@case()
+def wgmma_registers():
+    return tile("wgmma_registers", "wgmma", 64, "bf16", "k", 0, 0)
+
+
 @case(*[(128, "bf16", *x) for x in LAYOUTS], (64, "bf16", "k", 64), (128, "e4m3", "mn", 32))
 def tcgen05(m=128, name="bf16", major="k", span=128, bug=0):
     return tile("tcgen05", "tcgen05", m, name, major, span, bug)
@@ -83,3 +88,11 @@ def mma(name):
 def transpose_matrices():
     x = integers(4, 8, 8, dtype=np.int16)
     return Case("transpose_matrices", 1, 32, [np.zeros_like(x), x], [x.mT], file="matmuls.cu")
+
+
+@case()
+def tensor_memory_round_trip():
+    x = integers(4, 32, 16).astype(np.float32)
+    args = [np.zeros((4, 16, 16), np.float32), x]
+    kernel = "tensor_memory_round_trip"
+    return Case(kernel, 1, 128, args, [x[:, :16]], file="matmuls.cu", arch="sm_100a")

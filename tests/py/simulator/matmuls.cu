@@ -45,6 +45,22 @@ WGMMA(wgmma_k, "m64n32k16.f32.bf16.bf16", ", 0, 0")
 WGMMA(wgmma_mn, "m64n32k16.f32.bf16.bf16", ", 1, 1")
 WGMMA(wgmma_fp8, "m64n32k32.f32.e4m3.e4m3", "")
 
+// A comes from registers, and is staged K-major with no swizzle.
+KERNEL wgmma_registers(float *c, const uint4 *image, Operands in, int bug) {
+  uint64_t base = stage(image, bug);
+  uint32_t a[4], lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  float d[16] = {};
+  for (int i = 0; i < in.steps; i++) {
+    PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+        : FOUR("=r", a, 0) : "r"(shared(staged + 16 * warp + lane % 16 + 64 * (2 * i + lane / 16))));
+    PTX("wgmma.fence.sync.aligned;"
+        "wgmma.mma_async.sync.aligned.m64n32k16.f32.bf16.bf16 " D16 ", {%16,%17,%18,%19}, %20, 1, 1, 1, 0;"
+        "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+        : SIXTEEN("+f", d) : FOUR("r", a, 0), "l"(base + in.b + i * in.b_step));
+  }
+  store_fragment(c + warp * 16 * 32, 32, d, 16);
+}
+
 // A is 16 rows of 32 bytes and B is 8 such rows, or for `transposed` 16 rows of 16 bytes.
 #define MMA(name, shape, transposed)                                                              \
   KERNEL name(float *c, const uint4 *image) {                                                     \
@@ -119,6 +135,25 @@ KERNEL tcgen05(float *c, const uint4 *image, Operands in, int bug) {
   TCGEN05("fence::after_thread_sync", ::);
   if (warp == 0 && bug != NO_FREE)
     TCGEN05("dealloc.cta_group::1.sync.aligned.b32 %0, 32", :: "r"(accumulator));
+}
+
+// Stores rows to tensor memory, and reads the first 16 of each warp back as fragments.
+KERNEL tensor_memory_round_trip(float *out, const float *in) {
+  __shared__ uint32_t slot;
+  if (threadIdx.x < 32) TCGEN05("alloc.cta_group::1.sync.aligned.b32 [%0], 32", :: "l"(&slot));
+  __syncthreads();
+  uint32_t warp = threadIdx.x / 32, address = slot + (32 * warp << 16);
+  const float *row = in + 16 * threadIdx.x;
+  float d[8];
+  TCGEN05("st.sync.aligned.32x32b.x16.b32 [%16], " D16, :: SIXTEEN("f", row), "r"(address));
+  TCGEN05("wait::st.sync.aligned", ::);
+  TCGEN05("ld.sync.aligned.16x256b.x2.b32 {%0,%1,%2,%3,%4,%5,%6,%7}, [%8]",
+          : FOUR("=f", d, 0), FOUR("=f", d, 4) : "r"(address));
+  TCGEN05("wait::ld.sync.aligned; tcgen05.fence::before_thread_sync", ::);
+  store_fragment(out + warp * 16 * 16, 16, d, 8);
+  __syncthreads();
+  TCGEN05("fence::after_thread_sync", ::);
+  if (warp == 0) TCGEN05("dealloc.cta_group::1.sync.aligned.b32 %0, 32", :: "r"(slot));
 }
 
 #endif

@@ -247,6 +247,30 @@ KERNEL __cluster_dims__(4) cluster_sum(int *out, const int *in, int bug) {
   if (bug != NO_EXIT_BARRIER) cluster_sync();
 }
 
+enum { EARLY_POKE = 1, NO_THANKS, OVER_MBARRIER };
+
+// The blocks of a pair swap rows by bulk copy. Each tells the other when its row has been read.
+KERNEL __cluster_dims__(2) swap_rows(int *out, const int *in, int bug) {
+  __shared__ alignas(16) int own[32], other[32];
+  __shared__ uint64_t full, thanked;
+  int t = threadIdx.x, peer = blockIdx.x % 2 ^ 1, done = 0;
+  if (bug == EARLY_POKE) PTX("st.shared::cluster.b32 [%0], 0;" :: "r"(in_rank(other + t, peer)));
+  own[t] = in[thread()];
+  proxy_fence();
+  if (t == 0) init(&full, 1), init(&thanked, 32), expect(&full, sizeof other);
+  cluster_sync();
+  if (bug == OVER_MBARRIER) *(volatile uint64_t *)&full = 0;
+  if (t == 0)
+    PTX("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], 128, [%2];"
+        :: "r"(in_rank(other, peer)), "r"(shared(own)), "r"(in_rank(&full, peer)));
+  wait(&full, 0);
+  out[thread()] = other[t];
+  PTX("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" :: "r"(in_rank(&thanked, peer)));
+  while (!done && bug != NO_THANKS)
+    PTX("{ .reg .pred p; mbarrier.test_wait.parity.acquire.cluster.shared.b64 p, [%1], 0;"
+        "selp.b32 %0, 1, 0, p; }" : "=r"(done) : "r"(shared(&thanked)));
+}
+
 // Copies `n` bytes and pads with zeros.
 KERNEL thread_copy(uint4 *out, const uint4 *in, int n, int bug) {
   __shared__ uint4 staged[64];

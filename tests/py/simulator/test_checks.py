@@ -43,6 +43,11 @@ BROKEN = {
         "NO_EXIT_BARRIER": r"may exit while warp 0 of rank 1 still uses its shared memory",
         "NO_RECEIVE_WAIT": r"race: nothing orders this read .* the copy that signals",
     },
+    cases.swap_rows: {
+        "EARLY_POKE": r"a block that may not have started",
+        "NO_THANKS": r"may exit while warp 0 of rank 1 still uses its shared memory",
+        "OVER_MBARRIER": r"this write of shared memory at address \d+ hits an mbarrier",
+    },
     matmul_cases.wgmma: {
         "NO_FENCE": r"no proxy fence orders it after the write",
         "NO_WAIT": r"a register is read while .*wgmma.mma_async.* may still be writing it",
