@@ -3,6 +3,7 @@
 `nest.py` says what the scalar operations mean.
 """
 
+import re
 from collections.abc import Mapping
 
 from mlir import ir
@@ -43,6 +44,9 @@ class PlanOp(Op, name="fusion.plan", regions=1):
         for access in Addressed.within(self):
             if access.buffer not in known:
                 access.fail(f"names the buffer '{access.buffer}', which the plan does not have")
+        for kernel in Explained.within(self):
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", kernel.name):
+                kernel.fail("needs a name of ASCII letters, digits and '_', as PTX does")
 
 
 class Explained(Op):

@@ -67,6 +67,7 @@ class Text:
             code = _STRING_OR_COMMENT.sub("", content)
             _check_version(code)
             _check_nesting(code)
+            _check_operation_names(content)
             try:
                 module = _parse(content)
             except Error:
@@ -126,6 +127,15 @@ def _check_version(code: str) -> None:
         source = Source(UNNAMED, code.count("\n", 0, found.start()) + 1)
         cause = f"the IR has format version {found[1]}, and this warpfuse reads up to"
         raise Error(source, f"{cause} {FORMAT_VERSION}.", "Upgrade warpfuse.")
+
+
+def _check_operation_names(content: str) -> None:
+    """MLIR aborts on an operation that is named like one of its dialects."""
+    for token in _STRING_OR_COMMENT.finditer(content):
+        is_called = content.startswith(("(%", "()"), token.end())
+        if is_called and "." not in token[0] and content[token.start() - 1] != "@":
+            source = Source(UNNAMED, content.count("\n", 0, token.start()) + 1)
+            raise Error(source, f"{token[0]:.80} is no operation: a name is 'dialect.operation'")
 
 
 def _check_nesting(code: str) -> None:

@@ -83,9 +83,11 @@ def tma_obstacle(
         facts.holds(MAX_COORDINATE // 2 - extents[axis]) for axis in array.axes
     ):
         return "it is too large for the copy engine's coordinates"
+    if tile and (obstacle := tile_obstacle([tile[axis] for axis in array.axes], size)):
+        return obstacle
     if origin and not facts.is_multiple(origin[array.axes[0]] * size, ALIGNMENT):
         return f"its tiles follow another operand's rows, which do not start on {ALIGNMENT} bytes"
-    return tile_obstacle([tile[axis] for axis in array.axes], size) if tile else None
+    return None
 
 
 def tile_obstacle(sides: Sequence[int], itemsize: int) -> str | None:

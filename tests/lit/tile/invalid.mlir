@@ -1,6 +1,27 @@
 // RUN: fusion-opt %s --split-input-file --verify-diagnostics
 
 "fusion.plan"() ({
+  // expected-error @below {{needs a name of ASCII letters}}
+  "tile.kernel"() ({
+    gpu.yield
+  }) {name = "two words", extents = [1], block = [32]} : () -> ()
+  gpu.yield
+}) : () -> ()
+
+// -----
+
+"fusion.plan"() ({
+  "tile.kernel"() ({
+    // expected-error @below {{is no operation}}
+    "tensor"() : () -> ()
+    gpu.yield
+  }) {name = "k", extents = [4, 128], block = [128]} : () -> ()
+  gpu.yield
+}) : () -> ()
+
+// -----
+
+"fusion.plan"() ({
   // expected-error @below {{has the block (48,), which is not 1 to 32 whole warps}}
   "tile.kernel"() ({
     gpu.yield
