@@ -16,6 +16,7 @@ from warpfuse.pytorch.attention import simplify_attention_masks
 from warpfuse.pytorch.decompositions import decompositions
 from warpfuse.pytorch.linking import Linker
 from warpfuse.pytorch.mutation import write_in_place
+from warpfuse.pytorch.padding import sum_the_padded_copies
 from warpfuse.pytorch.partition import partition
 from warpfuse.pytorch.randomness import draw_seeds_together, recompute_masks
 from warpfuse.pytorch.support import device_type, supported_nodes
@@ -62,6 +63,7 @@ def compile_aten_graph(
     simplify.drop_idle_views(graph)
     simplify.merge_duplicates(graph)
     simplify.read_sizes_from_symbols(graph)
+    sum_the_padded_copies(graph)
     draw_seeds_together(graph)
     write_in_place(graph, keeps_outputs_for_backward=role == "forward")
     graph.eliminate_dead_code()

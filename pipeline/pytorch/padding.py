@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
+
+from warpfuse.pytorch.nodes import example, insert_before, operand, origin_of
 
 aten = torch.ops.aten
 
@@ -42,6 +44,21 @@ def _padded_product(bias: Tensor | None, a: Tensor, b: Tensor, **scales: Any) ->
     else:
         product = aten.addmm(aten.constant_pad_nd(bias, [0, extra_n]), a, b, **scales)
     return product[:m, :n].contiguous()
+
+
+def sum_the_padded_copies(graph: fx.Graph) -> None:
+    """A bias's gradient then has the axes of the padded gradient, and shares its kernel."""
+    for padded in graph.find_nodes(op="call_function", target=aten.constant_pad_nd.default):
+        matrix, counts = operand(padded), padded.args[1]
+        if origin_of(padded) != "mm" or counts[2:] != [0, 0]:  # type: ignore[index]
+            continue
+        for total in list(matrix.users):
+            if total.target is aten.sum.dim_IntList and total.args[1] == [0]:
+                if total < padded:
+                    total.prepend(padded)
+                wide = insert_before(total, total.target, padded, *total.args[1:], **total.kwargs)
+                cut = insert_before(total, aten.slice.Tensor, wide, -1, 0, example(matrix).shape[1])
+                total.replace_all_uses_with(insert_before(total, aten.clone.default, cut))
 
 
 PADDING: dict[Any, Callable[..., Any]] = {

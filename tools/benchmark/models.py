@@ -21,6 +21,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+import torch._dynamo
+import torch._functorch.config
 import transformers
 from filelock import FileLock
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from pytorch.harness import check, normal
+from pytorch.harness import check, normal, trace_of
 
 from warpfuse.pytorch import linking
 
@@ -24,3 +24,6 @@ def test_all_three_products_of_a_layer_are_aligned(
     assert len(operands) == 6
     assert {max(each.stride()) for each in operands} == {256, padded}
     assert len({each.data_ptr() for each in operands}) == 3, "each is padded once"
+    nodes = [node for call in regions for node in trace_of(*call).graph.nodes()]
+    [total] = [node for node in nodes if node.op == "fusion.reduce"]
+    assert total.operands[0].shape[1] == classes + -classes % 8
