@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -40,19 +41,19 @@ type ExprLike = Expr | int
 class Expr:
     """A sum of terms, each an integer times a product of variables and calls."""
 
-    __slots__ = ("_hash", "_names", "terms")
+    __slots__ = ("_calls", "_hash", "_names", "_text", "terms")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = {monomial: factor for monomial, factor in sorted(terms.items()) if factor}
         self._hash: int | None = None
         self._names: frozenset[str] | None = None
+        self._calls: tuple[Call, ...] | None = None
+        self._text: str | None = None
 
     @staticmethod
     def of(value: Expr | int | str) -> Expr:
         """Wraps a number, or the name of a variable."""
-        if isinstance(value, Expr):
-            return value
-        return Expr({(value,): 1} if isinstance(value, str) else {(): int(value)})
+        return value if isinstance(value, Expr) else _atom(value)
 
     @staticmethod
     @functools.lru_cache(maxsize=8192)
@@ -87,10 +88,13 @@ class Expr:
     def factors(self) -> list[str]:
         return [part for monomial in self.terms for part in monomial]
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> tuple[Call, ...]:
         """Every call, inner ones first."""
-        outer = [part for part in self.factors() if isinstance(part, Call)]
-        return [each for call in outer for each in (*call.left.calls(), *call.right.calls(), call)]
+        if self._calls is None:
+            outer = [part for part in self.factors() if isinstance(part, Call)]
+            nests = ((*call.left.calls(), *call.right.calls(), call) for call in outer)
+            self._calls = tuple(itertools.chain.from_iterable(nests))
+        return self._calls
 
     def coefficient(self, name: str) -> Expr | None:
         """How much the value grows per unit of `name`, or None if that is not uniform."""
@@ -157,6 +161,7 @@ class Expr:
         quotient, remainder = self.split(divisor)
         return None if remainder.terms else quotient
 
+    @functools.lru_cache(maxsize=8192)  # noqa: B019  (a value, and the cache is bounded)
     def __divmod__(self, divisor: ExprLike) -> tuple[Expr, Expr]:
         divisor = Expr.of(divisor)
         if not divisor.terms:
@@ -181,6 +186,8 @@ class Expr:
         return divmod(self, divisor)[1]
 
     def __add__(self, other: ExprLike) -> Expr:
+        if not other:
+            return self
         total = dict(self.terms)
         for monomial, factor in Expr.of(other).terms.items():
             total[monomial] = total.get(monomial, 0) + factor
@@ -230,15 +237,22 @@ class Expr:
         return self._hash
 
     def __repr__(self) -> str:
-        text = ""
-        for monomial, factor in sorted(self.terms.items(), key=lambda term: not term[0]):
-            parts = monomial if abs(factor) == 1 and monomial else (str(abs(factor)), *monomial)
-            text += f" {'-' if factor < 0 else '+'} {'*'.join(parts)}"
-        return "-" + text[3:] if text.startswith(" -") else text[3:] or "0"
+        if self._text is None:
+            text = ""
+            for monomial, factor in sorted(self.terms.items(), key=lambda term: not term[0]):
+                parts = monomial if abs(factor) == 1 and monomial else (str(abs(factor)), *monomial)
+                text += f" {'-' if factor < 0 else '+'} {'*'.join(parts)}"
+            self._text = "-" + text[3:] if text.startswith(" -") else text[3:] or "0"
+        return self._text
 
     def bracketed(self) -> str:
         text = str(self)
         return text if text.isalnum() or text in self.factors() else f"({text})"
+
+
+@functools.lru_cache(maxsize=8192, typed=True)
+def _atom(value: int | str) -> Expr:
+    return Expr({(value,): 1} if isinstance(value, str) else {(): int(value)})
 
 
 ZERO, ONE = Expr.of(0), Expr.of(1)

@@ -15,14 +15,21 @@ class Ranges:
         self.extents = dict(extents)
         self._bounds: dict[tuple[str, bool], Expr | None] = {}
         self._simplified: dict[str, Expr] = {}
+        # A thread's elements ask about expressions that differ only in their constant term.
+        self._least: dict[Expr, Expr | None] = {}
+        self._simplest: dict[Expr, Expr] = {}
 
     def extended(self, extents: Mapping[str, Expr]) -> Ranges:
         return Ranges({**self.extents, **extents})
 
     def holds(self, condition: Expr) -> bool:
         """Whether `condition >= 0` is certain."""
-        least = self.bound(condition, upper=False)
-        return least is not None and all(factor >= 0 for factor in least.terms.values())
+        varying = condition - condition.offset
+        if varying not in self._least:
+            self._least[varying] = self.bound(varying, upper=False)
+        if (least := self._least[varying]) is None or least.offset + condition.offset < 0:
+            return False
+        return all(factor >= 0 for monomial, factor in least.terms.items() if monomial)
 
     def undecided(self, conditions: Iterable[Expr]) -> tuple[Expr, ...] | None:
         """The conditions that may or may not hold, or None if one never does."""
@@ -56,13 +63,19 @@ class Ranges:
 
     def simplify(self, expr: Expr) -> Expr:
         """Removes the divisions and remainders that the ranges decide, or that cancel."""
-        if not any(isinstance(part, Call) for part in expr.factors()):
+        if not expr.calls():
             return expr
+        varying = expr - expr.offset
+        if varying not in self._simplest:
+            self._simplest[varying] = self._simplify_calls(varying)
+        return self._simplest[varying] + expr.offset
+
+    def _simplify_calls(self, expr: Expr) -> Expr:
         expr = expr.rewrite(self._simplify_part)
         remainders = [part for part in expr.factors() if _is_remainder(part)]
         for chosen in [remainders, *([each] for each in remainders if len(remainders) > 1)]:
             expanded = without_remainders(expr, chosen)
-            if len(set(expanded.calls())) < len(set(expr.calls())):
+            if _outer_calls(expanded) < _outer_calls(expr):
                 return self.simplify(expanded)
         return expr
 
@@ -132,6 +145,10 @@ def without_remainders(expr: Expr, chosen: Iterable[str] | None = None) -> Expr:
         return Expr.of(part)
 
     return expr.rewrite(replace)
+
+
+def _outer_calls(expr: Expr) -> int:
+    return len({part for part in expr.factors() if isinstance(part, Call)})
 
 
 def _is_remainder(part: str) -> bool:
