@@ -54,6 +54,11 @@ def _divide(name: str, emit: Emitter, left: ir.Value, right: ir.Value) -> ir.Val
     return emit.select(is_unit, by_unit, emit.op(name, left, emit.select(is_unit, one, right)))
 
 
+def _shift(name: str, emit: Emitter, x: ir.Value, count: ir.Value) -> ir.Value:
+    """LLVM drops a test that a 64-bit count is below the width, then ignores its high bits."""
+    return emit.op(name, x, emit.by("arith.andi", count, x.type.width - 1))
+
+
 def _absolute_integer(emit: Emitter, x: ir.Value) -> ir.Value:
     return emit.op("arith.maxsi", x, emit.op("arith.subi", emit.constant(0, x.type), x))
 
@@ -69,6 +74,7 @@ RULES: Mapping[str, Rule] = {
     "math.roundeven": _intrinsic("llvm.roundeven"),
     "math.copysign": _intrinsic("llvm.copysign"),
     "math.sqrt": _intrinsic("llvm.nvvm.sqrt.rn.d"),
+    **{name: functools.partial(_shift, name) for name in ("arith.shli", "arith.shrui")},
     **{
         name: functools.partial(_divide, name)
         for name in ("arith.divsi", "arith.divui", "arith.remsi", "arith.remui")

@@ -98,9 +98,13 @@ class Cuts:
     def _start(self) -> None:
         """One kernel for each output, each reduction and each tensor that two kernels need."""
         stored = set(self.outputs)
+        # What comes of numbers and positions alone, such as random bits, each kernel makes anew.
+        generated: set[Node] = set()
         for node in self.nodes:
             if node.op in (REDUCE, CONTRACT):
                 stored.add(node)
+            elif generated.issuperset(node.operands) and (node.op != "argument" or node.size == 1):
+                generated.add(node)
             if node.op == CONTRACT:
                 stored.update(map(behind_views, node.operands))
         owners: dict[Node, set[Node]] = collections.defaultdict(set)
@@ -108,7 +112,8 @@ class Cuts:
         for node in reversed(self.nodes):
             is_free = node.op in VIEWS or not node.operands
             is_full = any(sizes[owner] >= MAX_OPERATIONS // 2 for owner in owners[node])
-            if node in stored or (not is_free and (len(owners[node]) > 1 or is_full)):
+            is_shared = len(owners[node]) > 1 and node not in generated
+            if node in stored or (not is_free and (is_shared or is_full)):
                 stored.add(node)
                 owners[node] = {node}
             sizes.update(owners[node])

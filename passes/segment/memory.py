@@ -69,11 +69,12 @@ class Memory:
         def reads(kernel: Nest) -> list[Node]:
             return [each for each in kernel.of_kind(READ) if each.attributes["buffer"] in sharing]
 
-        # A thread that writes an element that only it reads has read it before.
+        # A thread that writes an element that only it reads has read it before. An element that
+        # depends on no axis is read by every thread.
         own = [
             {**write.attributes, "where": ()}
             for write in nest.writes
-            if len(nest.axes[write]) == sum(extent != 1 for extent in nest.extents)
+            if 0 < len(nest.axes[write]) == sum(extent != 1 for extent in nest.extents)
         ]
         return any(map(reads, later)) or any(read.attributes not in own for read in reads(nest))
 

@@ -44,7 +44,7 @@ def find_aliasing(
                 raise Error(None, cause, "Give each its own memory.")
             overlaps |= {pair, pair[::-1]}
     for position in written:
-        if overlaps_itself(memory[position]):
+        if position in memory and overlaps_itself(memory[position]):  # A spec has no memory.
             cause = f"Argument {position} is written, and some of its elements share an address."
             raise Error(None, cause, "Pass a dense copy in place of an expanded array.")
     return Aliasing(same_as, frozenset(overlaps))

@@ -163,7 +163,7 @@ def main():
                 program = shrunk(program, runner)
                 message = failure(program, runner, [])
             print(f"seed {seed}: {message}\n    {program}", flush=True)
-        if (done := seed + 1 - flags.first_seed) % 50 == 0 or done == flags.count:
+        if (done := seed + 1 - flags.first_seed) % 10 == 0 or done == flags.count:
             bounded = f"{np.mean(shares):.1%} of elements were held to their own error bound"
             print(f"{done - failures} of {done} programs are right; {bounded}", flush=True)
     return int(failures > 0)

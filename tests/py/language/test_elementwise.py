@@ -127,7 +127,7 @@ def test_functions_of_bools(run):
 
 
 def test_integer_powers(run):
-    base, exponent = np.meshgrid(np.arange(-4, 5, dtype=np.int16), np.int16([-3, -2, 0, 1, 5, 33]))
+    base, exponent = np.meshgrid(np.arange(-4, 5, dtype=np.int8), np.int8([-3, -2, 0, 1, 5, 33]))
     got = run(lambda x, y: (x**y, x**0, x**11, 2**y), base, exponent)
     x, y = torch.from_numpy(base), torch.from_numpy(exponent)
     for ours, theirs in zip(got, (x**y, x**0, x**11, torch.full_like(y, 2) ** y), strict=True):

@@ -1,0 +1,42 @@
+"""The faults that random programs have found, each at its smallest."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import warpfuse as wf
+from language.fuzz import Operand, Program, check
+from language.running import sample, simulated
+from warpfuse.passes import segment
+
+PROGRAMS = {
+    "a written argument may be given as a spec": Program(
+        [Operand((3, 8), "float32"), Operand((3, 8), "float32")],
+        ["a1[...] = a0"],
+        [],
+        unknown_strides=True,
+    ),
+    "every thread reads a scalar before one overwrites it": Program(
+        [Operand((), "float32")], ["v0 = a0 * 2", "a0[...] = a0 + 1"], ["v0"], {"tma": False}
+    ),
+}
+
+
+@pytest.mark.parametrize("claim", PROGRAMS)
+def test_program(claim):
+    check(PROGRAMS[claim])
+
+
+def test_all_bits_of_a_shift_count_matter():
+    x, counts = sample(4, dtype="uint64"), np.uint64([3, 2**32, 2**32 + 1, 2**63])
+    np.testing.assert_equal(
+        simulated(lambda x, n: (x << n, x >> n), x, counts), (x << counts, x >> counts)
+    )
+
+
+def test_the_rounds_of_random_bits_are_no_candidates_for_cuts(monkeypatch):
+    priced = mock.Mock(wraps=segment.best_time)
+    monkeypatch.setattr(segment, "best_time", priced)
+    wf.fuse(lambda x: (wf.dropout(x), wf.dropout(x, 0.1))).compile(sample(64, 1024))
+    assert 0 < priced.call_count < 50
