@@ -40,7 +40,7 @@ class Barriers:
         self.notice_exits()
 
     def notice_exits(self) -> None:
-        self.alive = set(self.wave.alive.distinct_warps.tolist())
+        self.alive = set(self.wave.alive.in_any_world().distinct_warps.tolist())
         for meeting in list(self.open.values()):
             self.close_if_complete(meeting)
 

@@ -19,6 +19,7 @@ class Step(NamedTuple):
     part: Action | Gate | Jump
     reads: list[int]
     writes: list[int]
+    polls: bool = False
 
 
 @dataclass(eq=False)
@@ -30,6 +31,8 @@ class BasicBlock:
     actions: list[tuple[Line, Action, list[int]]] = field(default_factory=list)  # With who dies.
     condition: Reader | None = None
     successors: list["BasicBlock"] = field(default_factory=list)  # The jump's target is first.
+    predecessors: list["BasicBlock"] = field(default_factory=list)
+    spins: bool = False  # It ends a loop that looks for another thread's signal.
     order: int = 0
     live: int = 0  # The registers that are live on entry, as a bit set.
 
@@ -43,8 +46,8 @@ def basic_blocks(steps: list[Step]) -> list[BasicBlock]:
         elif isinstance(step.part, Gate):
             starts.add(position)
     spans = list(pairwise(sorted(starts)))
-    at = {start: BasicBlock(steps[start:end], order=start) for start, end in spans}
-    at[len(steps)] = BasicBlock([], order=len(steps))
+    at = {start: BasicBlock(steps[start:end]) for start, end in spans}
+    at[len(steps)] = BasicBlock([])
     for start, end in spans:
         block, first, last = at[start], steps[start].part, steps[end - 1].part
         block.gate = first if isinstance(first, Gate) else None
@@ -52,35 +55,53 @@ def basic_blocks(steps: list[Step]) -> list[BasicBlock]:
         if isinstance(last, Jump):
             block.condition = last.condition
             block.successors = [at[last.label.position], *([at[end]] if last.condition else [])]
-    blocks = reverse_postorder(at[0])
-    for order, block in enumerate(blocks):
-        block.order = order
+    blocks = ordered(at[0], {})
+    for block in blocks:
+        for successor in block.successors:
+            successor.predecessors.append(block)
+    exits = {}
+    for latch in blocks:
+        body = loop_body(latch)
+        latch.spins = any(step.polls for block in body for step in block.steps)
+        exits[latch] = [after for block in body for after in block.successors if after not in body]
+    blocks = ordered(at[0], exits)  # Threads that leave a loop early wait for the others.
     find_live_registers(blocks)
     return blocks
 
 
-def reverse_postorder(entry: BasicBlock) -> list[BasicBlock]:
-    """A join follows both its arms, so running the earliest block first brings threads together.
+def ordered(entry: BasicBlock, later: dict[BasicBlock, list[BasicBlock]]) -> list[BasicBlock]:
+    """Numbers the blocks in reverse postorder, with each also ahead of those `later` than it.
 
-    Later text is visited first, which puts a loop's exit after its body.
+    A join then follows both its arms, so running the earliest block first brings threads together.
     """
     finished: list[BasicBlock] = []
     seen, path = {entry}, [entry]
     while path:
-        if fresh := [block for block in path[-1].successors if block not in seen]:
-            path.append(max(fresh, key=lambda block: block.order))
-            seen.add(path[-1])
+        following = path[-1].successors + later.get(path[-1], [])
+        if fresh := next((block for block in following if block not in seen), None):
+            path.append(fresh)
+            seen.add(fresh)
         else:
             finished.append(path.pop())
-    return finished[::-1]
+    finished.reverse()
+    for order, block in enumerate(finished):
+        block.order = order
+    return finished
+
+
+def loop_body(latch: BasicBlock) -> dict[BasicBlock, None]:
+    """The loop that this block closes by jumping back, if it does, as an ordered set."""
+    heads = [block for block in latch.successors if block.order <= latch.order]
+    body, pending = dict.fromkeys(heads), [latch] if heads else []
+    while pending:
+        if (block := pending.pop()) not in body:
+            body[block] = None
+            pending += block.predecessors
+    return body
 
 
 def find_live_registers(blocks: list[BasicBlock]) -> None:
     """PTX names thousands of registers. Dropping each at its last use keeps the rest in cache."""
-    predecessors: dict[BasicBlock, list[BasicBlock]] = {block: [] for block in blocks}
-    for block in blocks:
-        for successor in block.successors:
-            predecessors[successor].append(block)
     summaries = {block: summarize(block) for block in blocks}
     pending = dict.fromkeys(blocks)
     while pending:
@@ -89,10 +110,10 @@ def find_live_registers(blocks: list[BasicBlock]) -> None:
         live = needed | live_after(block) & ~written
         if live != block.live:
             block.live = live
-            pending |= dict.fromkeys(predecessors[block])
+            pending |= dict.fromkeys(block.predecessors)
     for block in blocks:
         after, seen = live_after(block), set[int]()
-        for line, part, reads, writes in reversed(block.steps):
+        for line, part, reads, writes, _ in reversed(block.steps):
             dying = [key for key in reads + writes if key not in seen and not after >> key & 1]
             seen.update(reads, writes)
             if not isinstance(part, Gate | Jump):

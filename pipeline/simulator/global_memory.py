@@ -50,6 +50,11 @@ class GlobalMemory:
             parts = [windows == window for window in np.unique(windows)]
         return ((part, self.space.region(int(addresses[part][0]))) for part in parts)
 
+    def is_table(self, addresses: Array) -> bool:
+        """Whether all addresses lie among the module's own variables."""
+        bases = [base >> WINDOW_SHIFT for base in self.space.bases.values()]
+        return bool(np.isin(addresses >> WINDOW_SHIFT, bases).all())
+
     def read(self, threads: Array, addresses: Array, length: int, counted: bool = False) -> Array:
         """As (world, thread, byte). `counted` is for the threads' own accesses."""
         result = np.empty(len(addresses), f"V{length}")

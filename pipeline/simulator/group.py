@@ -8,7 +8,7 @@ import numpy as np
 
 from warpfuse.simulator.faults import Line, Violation
 from warpfuse.simulator.lanes import Lanes
-from warpfuse.simulator.values import Array, bits, junk_register
+from warpfuse.simulator.values import WORLD, Array, bits, junk_register
 
 if TYPE_CHECKING:
     from warpfuse.simulator.wave import Wave
@@ -37,7 +37,7 @@ class Registers(dict[int, Any]):
 
     def __missing__(self, register: int) -> Array:
         size = self.sizes[register]
-        return junk_register(size) if size else np.array([True, False]).reshape(2, 1, 1, 1)
+        return junk_register(size) if size else WORLD == 0
 
 
 def blend(condition: Array, chosen: Any, other: Any) -> Any:
@@ -61,21 +61,19 @@ class Group:
     wave: "Wave"
     lanes: Lanes
     registers: Registers
-    polled: bool = False  # It has looked for another thread's signal since it last yielded.
     fenced: bool = False  # It has run wgmma.fence since its last wgmma.wait_group.
 
     def fork(self, lanes: Lanes, live: int) -> "Group":
         """Some of the threads, with the registers in the bit set `live`."""
         registers = Registers(self.registers.sizes)
         registers.update((key, value) for key, value in self.registers.items() if live >> key & 1)
-        return Group(self.wave, lanes, registers, self.polled, self.fenced)
+        return Group(self.wave, lanes, registers, self.fenced)
 
     def absorb(self, other: "Group", live: int) -> None:
         for key, value in other.registers.items():
             if live >> key & 1:
                 self.registers[key] = blend(other.lanes.mask, value, self.registers.get(key, value))
         self.lanes = Lanes(self.lanes.shape, self.lanes.mask | other.lanes.mask)
-        self.polled |= other.polled
         self.fenced |= other.fenced
 
     def in_flight(self, wait: str) -> list[tuple[int, InFlight]]:

@@ -22,6 +22,7 @@ class Instruction:
         self.operands = list(statement.operands)
         self.reads: list[int] = []
         self.writes: list[int] = []
+        self.polls = False  # It may see what a thread that runs at the same time does.
         self.pure = False  # It only computes registers, so it may run in idle threads too.
 
     def option(self, choices: Container[str], default: str = "") -> str:

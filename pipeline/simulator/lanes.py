@@ -12,12 +12,16 @@ type Shape = tuple[int, int, int]  # Blocks, warps of a block, lanes.
 
 
 class Lanes:
-    """Threads of a wave, given by a mask that broadcasts like a register. Never changed."""
+    """Threads of a wave, given by a mask that broadcasts like a register. Never changed.
+
+    After a branch on uninitialised data the mask has two worlds, as a value does. Such threads
+    may compute, but asking for a list of them is a fault, so they have no effect on others.
+    """
 
     def __init__(self, shape: Shape, mask: Array) -> None:
         self.shape = shape
         self.full = bool(mask.all())
-        self.mask = mask[:, :1, :1, :1] if self.full else mask
+        self.mask = mask[:, :1, :1, :1] if self.full else settle(mask)
 
     def __bool__(self) -> bool:
         return self.full or bool(self.mask.any())
@@ -25,10 +29,16 @@ class Lanes:
     def where(self, condition: Array) -> "Lanes":
         return Lanes(self.shape, self.mask & condition)
 
+    def in_any_world(self) -> "Lanes":
+        return self if len(self.mask) == 1 else Lanes(self.shape, self.mask[:1] | self.mask[1:])
+
+    def certain_mask(self) -> Array:
+        return self.expand(self.in_any_world().certain(self.mask, "a branch or a predicate"))
+
     @cached_property
     def threads(self) -> Array:
         """Numbered across the wave, so `thread // 32` is the warp."""
-        return np.flatnonzero(self.expand(self.mask))
+        return np.flatnonzero(self.certain_mask())
 
     @cached_property
     def warps(self) -> Array:
@@ -42,7 +52,7 @@ class Lanes:
 
     @cached_property
     def distinct_warps(self) -> Array:
-        return np.flatnonzero(self.expand(self.mask).any(axis=3))
+        return np.flatnonzero(self.certain_mask().any(axis=3))
 
     @cached_property
     def whole_warps(self) -> bool:

@@ -142,14 +142,14 @@ class Linker:
             ]
         for part in parts:
             writes = instruction.writes if part is parts[-1] else []
-            self.steps.append(Step(statement.line, part, instruction.reads, writes))
+            self.steps.append(
+                Step(statement.line, part, instruction.reads, writes, instruction.polls)
+            )
 
 
 def guard_action(action: Action, guard: Reader, writes: list[int], pure: bool) -> Action:
     def run(group: Group) -> None:
         condition, lanes, registers = guard(group), group.lanes, group.registers
-        if not pure:
-            condition = lanes.certain(condition, "a predicate")
         chosen = lanes.where(condition)
         if not chosen:
             return
@@ -168,7 +168,7 @@ def guard_action(action: Action, guard: Reader, writes: list[int], pure: bool) -
 
 def guard_gate(gate: Gate, guard: Reader) -> Gate:
     def blocked(group: Group) -> Blocked | None:
-        chosen = group.lanes.where(group.lanes.certain(guard(group), "a predicate"))
+        chosen = group.lanes.where(guard(group))
         return gate.blocked(Group(group.wave, chosen, group.registers)) if chosen else None
 
     return Gate(blocked)

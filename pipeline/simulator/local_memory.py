@@ -25,11 +25,12 @@ class Scratch:
             settle(cells.view(f"u{min(width, 8)}")).view(np.uint8).reshape(-1, len(offsets), width)
         )
 
-    def write(self, offsets: Array, data: Array) -> None:
+    def write(self, offsets: Array, data: Array, only_world: int | None = None) -> None:
         width = data.shape[2]
         indices, values = offsets >> width.bit_length() - 1, data.view(f"V{width}")
         for world, cells in enumerate(self.bytes.view(f"V{width}")):
-            cells.put(indices, values[world % len(values)])
+            if only_world in (None, world):
+                cells.put(indices, values[world % len(values)])
 
 
 class LocalMemory:
@@ -50,5 +51,5 @@ class LocalMemory:
     def load(self, lanes: Lanes, addresses: Array, width: int) -> Array:
         return self.scratch.read(self.locate(lanes, addresses, width), width)
 
-    def store(self, lanes: Lanes, addresses: Array, data: Array) -> None:
-        self.scratch.write(self.locate(lanes, addresses, data.shape[2]), data)
+    def store(self, lanes: Lanes, addresses: Array, data: Array, world: int | None) -> None:
+        self.scratch.write(self.locate(lanes, addresses, data.shape[2]), data, world)

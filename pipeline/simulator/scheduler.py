@@ -55,7 +55,8 @@ class Scheduler:
                     raise self.deadlock()
             self.wave.finish()
         except Violation as violation:
-            threads = violation.threads if violation.threads.size else self.group.lanes.threads
+            running = self.group.lanes.in_any_world().threads
+            threads = violation.threads if violation.threads.size else running
             cause = f"{violation.cause}\n  in {self.wave.placement.describe(threads)}"
             raise self.wave.line.fault(cause, violation.remedy) from None
 
@@ -84,7 +85,7 @@ class Scheduler:
         )
         taken, other = block.successors[0], block.successors[-1]
         if block.condition:
-            condition = group.lanes.certain(block.condition(group), "a branch")
+            condition = block.condition(group)
             staying = group.lanes.mask & ~condition
             if not (group.lanes.mask & condition).any():
                 taken = other
@@ -97,7 +98,7 @@ class Scheduler:
         for queue in (self.running, self.waiting, self.spinning):
             if block in queue:
                 group.absorb(queue.pop(block), block.live)
-        yields = group.polled and block.order <= origin.order
+        yields = origin.spins and block.order <= origin.order
         (self.spinning if yields else self.running)[block] = group
 
     def resume_waiting(self) -> bool:
@@ -122,7 +123,6 @@ class Scheduler:
             if block not in self.laps or not self.laps[block].repeats(group):
                 registers = group.fork(group.lanes, block.live).registers
                 self.laps[block] = Lap(self.wave.changes, group.lanes.mask, registers)
-                group.polled = False
                 self.running[block] = self.spinning.pop(block)
                 return True
         return False
@@ -133,7 +133,7 @@ class Scheduler:
         for block in sorted(stuck, key=lambda block: block.order):
             blocked = self.blocked(block, stuck[block])
             reason = blocked.reason() if blocked else "memory that no running block will change"
-            threads = self.wave.placement.describe(stuck[block].lanes.threads)
+            threads = self.wave.placement.describe(stuck[block].lanes.in_any_world().threads)
             report.append(f"  {threads}: waiting for {reason}\n    at {block.steps[0].line}")
         sources = (block.steps[0].line.source for block in stuck)
         return Fault(next(filter(None, sources), None), "\n".join(report))

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 type Array = NDArray[Any]
 
 WARP = 32
+WORLD = np.arange(2).reshape(2, 1, 1, 1)
 LANE = np.arange(WARP).reshape(1, 1, 1, WARP)
 
 UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}

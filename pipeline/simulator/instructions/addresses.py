@@ -1,6 +1,6 @@
 """State spaces, and the generic addresses that span them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from warpfuse.simulator.instructions.table import decodes
 from warpfuse.simulator.lanes import Lanes
 from warpfuse.simulator.names import Symbol
 from warpfuse.simulator.shared_memory import OFFSET_MASK, RANK_SHIFT
-from warpfuse.simulator.values import Array
+from warpfuse.simulator.values import WORLD, Array, settle
 
 # Parameters and constants have generic addresses from the start, as global memory does.
 SPACES = {
@@ -32,12 +32,12 @@ WINDOWS = {"global": 0, "local": 0xE000, "shared": 0xF000, "cluster": 0xF000}
 
 
 class Target(NamedTuple):
-    """The threads of an access that go to one space."""
+    """The threads of an access that go to one space: in one world, or alike in both."""
 
     space: str
     lanes: Lanes
     addresses: Array
-    part: Array | slice  # Which of the instruction's threads they are.
+    world: int | None
 
 
 class Location:
@@ -51,14 +51,34 @@ class Location:
         self.address = instruction.displaced(text)
         if isinstance(self.symbol, Symbol) and self.space in ("generic", "global"):
             self.space = SPACES.get(self.symbol.space, "shared")
+        self.may_be_global = self.space in ("global", "generic")
         if self.space not in ("global", "local"):
             note_shared_access(instruction, width)
 
-    def targets(self, group: Group) -> Iterator[Target]:
-        lanes = group.lanes
-        addresses = aligned_addresses(lanes, self.address(group), self.width)
+    def targets(self, group: Group, writes: bool) -> Iterator[Target]:
+        """Padding may steer a math function through its tables and its stack, but no further."""
+        lanes, address = group.lanes, self.address(group)
+        differs = len(address) == 2 and (lanes.mask & (address[:1] != address[1:])).any()
+        if len(lanes.mask) == 1 and not differs:
+            yield from self.by_space(lanes, address[:1], None)
+            return
+        for world in (0, 1):
+            chosen = Lanes(lanes.shape, lanes.mask[None, world % len(lanes.mask)])
+            for target in self.by_space(chosen, address[None, world % len(address)], world):
+                memory = group.wave.memory
+                in_table = target.space == "global" and memory.is_table(target.addresses)
+                if target.space != "local" and (writes or not in_table):
+                    target.lanes.where(lanes.mask.all(axis=0)).certain(address, "an address")
+                    if writes:
+                        lanes.where(target.lanes.mask).certain_mask()
+                yield target
+
+    def by_space(self, lanes: Lanes, address: Array, world: int | None) -> Iterator[Target]:
+        if not lanes:
+            return
+        addresses = aligned_addresses(lanes, address, self.width)
         if self.space != "generic":
-            yield Target(self.space, lanes, addresses, slice(None))
+            yield Target(self.space, lanes, addresses, world)
             return
         windows = addresses >> WINDOW_SHIFT
         inside = {space: windows == WINDOWS[space] for space in ("local", "cluster")}
@@ -67,8 +87,20 @@ class Location:
             if part.any():
                 chosen = lanes if part.all() else lanes.where(lanes.spread(part[None]))
                 yield Target(
-                    space, chosen, addresses[part] - (WINDOWS[space] << WINDOW_SHIFT), part
+                    space, chosen, addresses[part] - (WINDOWS[space] << WINDOW_SHIFT), world
                 )
+
+    def collect(self, group: Group, access: Callable[[Target], Array], writes: bool) -> Array:
+        """Runs an access that gives (world, thread, element), and returns that as a register."""
+        result = None
+        for target in self.targets(group, writes):
+            value, mask = target.lanes.spread(access(target)), target.lanes.mask
+            if result is not None:
+                mask = mask if target.world is None else mask & (target.world == WORLD)
+                value = settle(np.where(mask[..., None], value, result))
+            result = value
+        assert result is not None
+        return result
 
 
 def note_shared_access(instruction: Instruction, width: int) -> None:

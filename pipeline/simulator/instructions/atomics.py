@@ -43,6 +43,7 @@ def apply(update: Function, cells: Array, indices: Array, operands: list[Array])
 def update_memory(group: Group, target: Target, update: Function, operands: list[Array]) -> Array:
     wave, (space, lanes, addresses, _), dtype = group.wave, target, operands[0].dtype
     require(space != "local", "local memory takes no atomics")
+    require(target.world is None, "an atomic depends on uninitialised storage")
     old, new = np.empty((2, len(addresses)), dtype)
     if space == "global":
         for part, region in wave.memory.split(addresses):
@@ -65,23 +66,21 @@ def update_memory(group: Group, target: Target, update: Function, operands: list
 def atomic(returns: bool, instruction: Instruction) -> Action:
     is_strong(instruction)
     instruction.flag("noftz")
-    instruction.storage.talks_across_blocks |= returns
+    instruction.polls = returns
     operation = instruction.choice(UPDATES)
     name = instruction.choice(BITS | INTEGERS | (FLOATS if operation in ARITHMETIC else set()))
     update = pairwise(UPDATES[operation], name)
     deliver = instruction.target(name, None if returns else "_")
     location = Location(instruction, TYPES[name].itemsize)
+    instruction.storage.talks_across_blocks |= returns and location.may_be_global
     readers = [instruction.source(name) for _ in range(2 if operation == "cas" else 1)]
     skip_cache_policy(instruction)
 
     def run(group: Group) -> None:
-        group.polled |= returns
-        operands = [group.lanes.flat(read(group), "an atomic") for read in readers]
-        old = np.empty_like(operands[0])
-        for target in location.targets(group):
-            old[target.part] = update_memory(
-                group, target, update, [x[target.part] for x in operands]
-            )
-        deliver(group, group.lanes.spread(old[None]))
+        def access(target: Target) -> Array:
+            operands = [target.lanes.flat(read(group), "an atomic") for read in readers]
+            return update_memory(group, target, update, operands)[None, :, None]
+
+        deliver(group, location.collect(group, access, writes=True)[..., 0])
 
     return run

@@ -108,7 +108,7 @@ def store_to_peer(instruction: Instruction) -> Action:
         owners = [(barrier.block, mbarriers.agent(barrier)) for barrier in barriers]
         blocks, columns = np.array(owners)[team_of].T
         require((blocks == offsets // shared.pitch).all(), APART)
-        data = as_bytes(group, [read(group) for read in readers])
+        data = as_bytes(lanes, [read(group) for read in readers])
         shared.write(offsets, data, Access(lanes.threads[:, None], columns[:, None], GENERIC))
         senders, counts, _ = zip(*teams, strict=True)
         mbarriers.deliver(barriers, senders, [count * width for count in counts])

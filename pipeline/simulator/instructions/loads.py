@@ -7,8 +7,9 @@ from warpfuse.simulator.group import Action, Group
 from warpfuse.simulator.instruction import Instruction
 from warpfuse.simulator.instructions.addresses import SPACES, Location, Target
 from warpfuse.simulator.instructions.table import BITS, INTEGERS, SCOPES, SEMANTICS, decodes
+from warpfuse.simulator.lanes import Lanes
 from warpfuse.simulator.names import Symbol
-from warpfuse.simulator.values import TYPES, Array, settle, stack, uniform
+from warpfuse.simulator.values import TYPES, Array, stack, uniform
 
 STORABLE = BITS | INTEGERS | {"b8", "u8", "s8", "f32", "f64"}
 VECTORS = {"v2": 2, "v4": 4, "v8": 8}
@@ -43,9 +44,9 @@ def is_strong(instruction: Instruction) -> bool:
     return instruction.option(SEMANTICS | {"volatile", "weak"}, "weak") != "weak"
 
 
-def as_bytes(group: Group, values: list[Array]) -> Array:
+def as_bytes(lanes: Lanes, values: list[Array]) -> Array:
     """From registers to (world, thread, byte)."""
-    return np.ascontiguousarray(group.lanes.pick(stack(values))).view(np.uint8)
+    return np.ascontiguousarray(lanes.pick(stack(values))).view(np.uint8)
 
 
 def read(group: Group, target: Target, width: int) -> Array:
@@ -64,7 +65,7 @@ def write(group: Group, target: Target, data: Array) -> None:
     if space == "global":
         wave.memory.write(lanes.threads, addresses, data, counted=True)
     elif space == "local":
-        wave.local.store(lanes, addresses, data)
+        wave.local.store(lanes, addresses, data, target.world)
     else:
         require(data.shape[2] <= 16, "only global memory takes accesses of 32 bytes")
         wave.shared.store(lanes, addresses, data, peers=space == "cluster")
@@ -72,28 +73,21 @@ def write(group: Group, target: Target, data: Array) -> None:
 
 @decodes("ld", "ldu")
 def load(instruction: Instruction) -> Action:
-    polls = is_strong(instruction)
-    instruction.storage.talks_across_blocks |= polls
+    instruction.polls = is_strong(instruction)
     name, count, width = vector_shape(instruction)
     deliver = instruction.targets(name, count)
     location = Location(instruction, width)
+    instruction.storage.talks_across_blocks |= instruction.polls and location.may_be_global
     skip_cache_policy(instruction)
 
     def run(group: Group) -> None:
-        group.polled |= polls
-        parts = [(target.part, read(group, target, width)) for target in location.targets(group)]
-        data = parts[0][1]
-        if len(parts) > 1:
-            data = np.empty((2, len(group.lanes.threads), width), np.uint8)
-            for part, values in parts:
-                data[:, part] = values
-            data = settle(data)
-        deliver(group, group.lanes.spread(data.view(TYPES[name])))
+        data = location.collect(group, lambda at: read(group, at, width).view(TYPES[name]), False)
+        deliver(group, data)
 
     def run_uniformly(group: Group) -> None:
         address = location.address(group).ravel()
         require(address.item() % width == 0, "misaligned access to a parameter")
-        data = group.wave.memory.read(group.lanes.threads[:1], address, width)
+        data = group.wave.memory.read(group.lanes.in_any_world().threads[:1], address, width)
         deliver(group, data.view(TYPES[name]).reshape(1, 1, 1, 1, count))
 
     is_parameter = isinstance(location.symbol, Symbol) and location.symbol.space == "param"
@@ -109,9 +103,9 @@ def store(instruction: Instruction) -> Action:
     skip_cache_policy(instruction)
 
     def run(group: Group) -> None:
-        data = as_bytes(group, [reader(group) for reader in readers])
-        for target in location.targets(group):
-            write(group, target, np.ascontiguousarray(data[:, target.part]))
+        values = [reader(group) for reader in readers]
+        for target in location.targets(group, writes=True):
+            write(group, target, as_bytes(target.lanes, values))
 
     return run
 

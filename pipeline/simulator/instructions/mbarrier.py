@@ -81,6 +81,7 @@ def arrive(drops: bool, instruction: Instruction) -> Action:
 def wait(suspends: bool, instruction: Instruction) -> Steps:
     """`try_wait` never times out here, so the loop around it runs once."""
     skip_qualifiers(instruction)
+    instruction.polls = not suspends
     write = instruction.target("pred")
     address, _ = shared_address(instruction)
     phase = instruction.source("u32" if instruction.flag("parity") else "u64")
@@ -107,7 +108,6 @@ def wait(suspends: bool, instruction: Instruction) -> Steps:
         for thread, barrier, passes in found:
             if passes:
                 group.wave.mbarriers.observe(barrier, thread)
-        group.polled |= passed is not TRUE
         write(group, passed)
 
     return [Gate(blocked), run] if suspends else run

@@ -144,6 +144,13 @@ def library(name):
 
 
 @case()
+def padded_sine(stored=50):
+    x = 1e9 + 1e12 * normal(50, dtype=float) ** 2
+    args = [np.zeros(128), x, i32(50), i32(stored)]
+    return Case("padded_sine", 1, 128, args, [np.pad(np.sin(x), (0, 78))], ulps=2)
+
+
+@case()
 def halves():
     x = normal(128, 2)
     h = x.astype(np.float16).astype(float)

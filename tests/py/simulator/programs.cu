@@ -104,6 +104,16 @@ template <typename T> INLINE void library(T *out, const T *in) {
 KERNEL library_f32(float *out, const float *in) { library(out, in); }
 KERNEL library_f64(double *out, const double *in) { library(out, in); }
 
+// Lanes past `n` take unwritten shared memory through branches, tables and a stack.
+KERNEL padded_sine(double *out, const double *in, int n, int stored) {
+  __shared__ volatile double staged[128];
+  int t = threadIdx.x;
+  if (t < n) staged[t] = in[t];
+  double result = sin(fmax(staged[t], 1e9));
+  PTX("{ .reg .pred p; setp.lt.s32 p, %2, %3; @p st.global.f64 [%0], %1; }"
+      :: "l"(__cvta_generic_to_global(out + t)), "d"(result), "r"(t), "r"(stored));
+}
+
 KERNEL halves(__half2 *a, __nv_bfloat162 *b, __nv_fp8x2_e4m3 *c, const float2 *in) {
   float2 x = in[thread()];
   __half2 h = __float22half2_rn(x);
@@ -222,7 +232,7 @@ KERNEL rotate(int *data, int bug) {
   slots[t] = value + 1;
   __syncthreads();
   value = slots[t ^ 32];
-  if (bug == JUNK_BRANCH && padding > 0) __nanosleep(1);
+  if (bug == JUNK_BRANCH && padding > 0) data[t] = 0, __nanosleep(1);
   char *to = (char *)&data[bug == JUNK_ADDRESS ? padding & 63 : t] + (bug == MISALIGNED);
   *(int *)to = bug == UNWRITTEN && t == 5 ? padding : value;
 }

@@ -36,7 +36,7 @@ BROKEN = {
         "MISALIGNED": r"misaligned access",
         "HALF_ARRIVE": r"deadlock.*waiting for 1 more warps at barrier 1",
         "JUNK_ADDRESS": r"an address depends on uninitialised",
-        "JUNK_BRANCH": r"a branch depends on uninitialised",
+        "JUNK_BRANCH": r"a branch or a predicate depends on uninitialised",
     },
     cases.cluster_sum: {
         "NO_START_BARRIER": r"may not be initialised yet",
@@ -88,6 +88,11 @@ def test_broken_kernel_is_reported(make, bug):
 def test_thread_copy_is_read_before_its_wait():
     with pytest.raises(Fault, match=r"race: .* the write by the cp\.async of warp"):
         cases.thread_copy(bug=1).simulate()
+
+
+def test_padding_is_still_known_after_it_has_steered_branches():
+    with pytest.raises(Fault, match="a value stored to global memory depends on uninitialised"):
+        cases.padded_sine(stored=128).simulate()
 
 
 def test_fault_names_the_users_line_the_ptx_line_and_the_threads():
