@@ -160,7 +160,8 @@ def _attempt(
     choices = tuple(map(settings.choice, range(len(counts))))
     plan = Plan(arch, buffers, guards, kernels, choices, origins)
     is_open = not settings.choices and position(settings.after) < position("schedule")
-    return _Attempt(plan, counts, is_open and bool(kernels))
+    is_searched = 0 < len(origins) == len(kernels)  # Not so where a schedule is written by hand.
+    return _Attempt(plan, counts, is_open and is_searched)
 
 
 def _only_program(module: ir.Module) -> ir.Operation:

@@ -1,5 +1,9 @@
+import mmap
+import re
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 from fusion.samples import MATRIX, sample
 
@@ -75,3 +79,28 @@ def test_names_of_functions_and_files_stay_text(name):
 def test_a_program_is_one_function(count):
     with pytest.raises(wf.Error, match=f"the module has {count}"):
         compile_plan("\n".join(f"func.func @f{n}() {{ return }}" for n in range(count)))
+
+
+def resident_megabytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE >> 20
+
+
+@pytest.mark.slow
+def test_ten_thousand_compilations_keep_memory_bounded():
+    sizes = []
+    for number in range(10_000):
+        spec = wf.TensorSpec((4, 32 + number), wf.float32)
+        compile_plan(trace(lambda x, by=number: x * 3 + by, spec).graph)
+        sizes.append(resident_megabytes())
+    assert max(sizes[5000:]) - max(sizes[:5000]) < 16
+
+
+@pytest.mark.parametrize("page", ["fusion-dialect.md", "tile-dialect.md"])
+def test_the_ir_in_the_manual_sums_rows(page):
+    text = (Path(__file__).parents[3] / "docs" / page).read_text(encoding="utf-8")
+    blocks = re.findall(r"```mlir\n(.*?)```", text, re.DOTALL)
+    assert blocks
+    for block in blocks:
+        program = wf.compile(block)
+        ones = np.ones((64, 512), program.plan.buffers[0].dtype.numpy)
+        assert program.simulate(ones).tolist() == [512] * 64
