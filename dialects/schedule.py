@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from warpfuse.dialects.expr import ONE, ZERO, Expr, ceil_div, product
 from warpfuse.dialects.layout import Layout
+from warpfuse.dialects.target import MmaUnit
 
-BLOCK, TRIP, CHUNK = "_block", "_trip", "_chunk"
+BLOCK, TRIP, CHUNK, PIECE = "_block", "_trip", "_chunk", "_piece"
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,23 @@ class Budget:
     blocks_per_sm: int = 1
     stages: int = 0  # Of the ring that large loads go through; 0 leaves them to threads.
     roles: bool = False
+    # For a matmul: how many teams of consumers take its tiles in turn, and the stages of what
+    # its epilogue reads and writes.
+    teams: int = 1
+    side_stages: int = 0
+    store_stages: int = 0
+
+
+@dataclass(frozen=True)
+class Product:
+    """How the tensor cores go over a kernel. Its layout is that of one piece of an accumulator."""
+
+    unit: MmaUnit
+    axes: tuple[int, ...]  # Rows, columns, and the summed axis.
+    depth: int  # Of a step along the summed axis.
+    pieces: int  # Side by side along the columns.
+    band: int = 0  # How many steps across the tiles go before they go down; 0 for all.
+    across: int | None = None  # The axis along which a cluster's blocks lie.
 
 
 @dataclass(frozen=True)
@@ -39,10 +57,14 @@ class Schedule:
     splits: int = 1
     shift: Expr = ZERO  # How far a tile starts early along `inner`, so that vectors are aligned.
     budget: Budget = Budget()
+    product: Product | None = None
+    recompute: bool = False  # Each phase starts again from the reads, which take fewer registers.
 
 
 class Geometry:
     """Where a block's tile lies, in terms of its number and its loop counters."""
+
+    ragged: tuple[int, ...] = ()  # The axes where tiles stick out by more than the layout shows.
 
     def __init__(self, schedule: Schedule, extents: Sequence[Expr]) -> None:
         self.schedule = schedule

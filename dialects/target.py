@@ -14,13 +14,15 @@ REGISTERS_PER_SM = 65536
 SHARED_RESERVED_PER_BLOCK = 1024
 VECTOR_BYTES = 16
 
+type MmaUnit = Literal["wgmma", "tcgen05", "mma.sync"]
+
 
 @dataclass(frozen=True)
 class Target:
     """An architecture, with the figures of a typical card until a real one overrides them."""
 
     arch: str
-    mma: Literal["wgmma", "tcgen05", "mma.sync"]
+    mma: MmaUnit
     sms: int
     bytes_per_ns: int  # Of a copy, reads and writes together.
     l2_bytes: int

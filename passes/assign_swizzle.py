@@ -50,6 +50,10 @@ class AssignSwizzle(Pass):
         for copy in (each for each in users if isinstance(each, tile.Copy)):
             array = as_strided(copy.access, facts) or copy.fail("has no fixed strides")
             unit, inner_axes = copy.engine, [array.axes[::-1]]
+        for product in (each for each in users if isinstance(each, tile.Mma)):
+            if unit == "threads" and buffer.dtype.itemsize == 1:
+                inner_axes = [product.axes[2:]]  # The only way that the tensor cores read fp8.
+            unit = "mma"
         orders = [(*(axis for axis in axes if axis not in last), *last) for last in inner_axes]
         layout, conflicts = choose_layout(
             buffer.shape, buffer.dtype.itemsize, orders, unit, layouts

@@ -5,12 +5,14 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from mlir import ir
 
 from warpfuse.dialects import tile
 from warpfuse.passes.base import Pass
+from warpfuse.passes.matmul.channels import stage_factors
+from warpfuse.passes.staging import copied, new_buffer
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,10 @@ class InsertChannels(Pass):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in tile.Kernel.within(module):
+            stages = self.stages or max(1, kernel.budget.stages)
+            stage_factors(kernel, stages)
+            stages = kernel.budget.side_stages or stages
             for loads in _by_block(tile.Load.within(kernel)):
-                stages = self.stages or max(1, kernel.budget.stages)
                 _stage_loads(kernel, loads, stages if tile.enclosing_loops(loads[0]) else 1)
             groups = _by_block(tile.Store.within(kernel))
             for stores in groups:
@@ -46,26 +50,16 @@ def _by_block[T: tile.Transfer](transfers: Sequence[T]) -> list[list[T]]:
     return list(groups.values())
 
 
-def _new_buffer(kernel: tile.Kernel, op: tile.Transfer, stages: int) -> ir.Value:
-    with kernel.at_start():
-        type_ = tile.Buffer(op.tile.shape, op.tile.dtype).type
-        return tile.Alloc.create([], [type_], label=op.buffer, stages=stages).result
-
-
-def _copied(op: tile.Transfer) -> dict[str, Any]:
-    return {"buffer": op.buffer, "index": op.index, "origin": op.origin, "engine": op.engine}
-
-
 def _stage_loads(kernel: tile.Kernel, loads: Sequence[tile.Load], stages: int) -> None:
     step = tile.iteration(loads[0])
     with kernel.at_start():
         channel = tile.Channel.of(stages).result
-    buffers = [_new_buffer(kernel, load, stages) for load in loads]
+    buffers = [new_buffer(kernel, load, stages) for load in loads]
     with ir.InsertionPoint(loads[0].operation), loads[0].operation.location:
         tile.Acquire.create([channel], side="producer", step=step)
         for load, buffer in zip(loads, buffers, strict=True):
             with load.operation.location:
-                tile.CopyIn.create([buffer, channel], stage=step % stages, **_copied(load))
+                tile.CopyIn.create([buffer, channel], stage=step % stages, **copied(load))
         tile.Release.create([channel], side="producer", step=step)
         tile.Acquire.create([channel], side="consumer", step=step)
         for load, buffer in zip(loads, buffers, strict=True):
@@ -80,14 +74,18 @@ def _stage_loads(kernel: tile.Kernel, loads: Sequence[tile.Load], stages: int) -
 
 
 def _stage_stores(kernel: tile.Kernel, stores: Sequence[tile.Store], pending: int) -> None:
+    stages = max(1, kernel.budget.store_stages)
     for store in stores:
-        buffer = _new_buffer(kernel, store, stages=1)
+        buffer, stage = new_buffer(kernel, store, stages), tile.iteration(store) % stages
         with ir.InsertionPoint(store.operation), store.operation.location:
-            if tile.enclosing_loops(store):
+            if tile.enclosing_loops(store) and stages == 1:
                 tile.WaitForCopies.create(pending=pending)
                 tile.Sync.create()
-            tile.SharedStore.create([buffer, *store.operands])
+            tile.SharedStore.create([buffer, *store.operands], stage=stage)
             tile.Fence.create()
+            if stages > 1:
+                # The one barrier also tells all threads that the next stage is free.
+                tile.WaitForCopies.create(pending=pending)
             tile.Sync.create()
-            tile.CopyOut.create([buffer], **_copied(store))
+            tile.CopyOut.create([buffer], stage=stage, **copied(store))
         store.operation.erase()

@@ -15,6 +15,7 @@ from warpfuse.dialects.shared_layout import round_up
 from warpfuse.dialects.tile.registers import Engine
 from warpfuse.passes.base import Pass
 from warpfuse.passes.copy_engine import ALIGNMENT, MIN_COPY_BYTES, as_strided, tma_obstacle
+from warpfuse.passes.matmul import engines
 
 # A few long rows are cheaper as plain runs of bytes than through a tensor map.
 MAX_BULK_ROWS = 8
@@ -49,6 +50,9 @@ class SelectTma(Pass):
             return Choice("threads", "the options say tma=False")
         if obstacle := tma_obstacle(op.access, kernel.extents, facts, op.tile.shape, op.origin):
             return Choice("threads", obstacle)
+        if tile.Mma.within(kernel):
+            is_copied, reason = engines.decide(op, kernel, facts)
+            return Choice("tensor" if is_copied else "threads", reason)
         is_prefetched = (
             isinstance(op, tile.Load) and kernel.budget.roles and tile.enclosing_loops(op)
         )

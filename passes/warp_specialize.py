@@ -9,10 +9,12 @@ from typing import ClassVar
 from mlir import ir
 
 from warpfuse.dialects import tile
-from warpfuse.dialects.definition import nested, view
+from warpfuse.dialects.definition import view
 from warpfuse.dialects.settings import settings_of
 from warpfuse.passes.base import Pass
+from warpfuse.passes.matmul.roles import split_product
 from warpfuse.passes.roles import RoleBudget, role_budget, split_warp
+from warpfuse.passes.staging import move_over
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,13 @@ class WarpSpecialize(Pass):
         wanted = self.warp_specialize
         wanted = settings_of(module).warp_specialize if wanted is None else wanted
         for kernel in tile.Kernel.within(module):
-            if not tile.Role.within(kernel):
+            if tile.Role.within(kernel):
+                continue
+            if kernel.budget.roles and tile.Mma.within(kernel):
+                if wanted is False:
+                    kernel.fail("has a schedule that needs roles", "Set the option before it.")
+                kernel.note(f"roles: {split_product(kernel)}")
+            else:
                 budget, reason = self.decide(kernel, wanted)
                 if (note := f"roles: {reason}") not in kernel.notes:
                     kernel.note(note)
@@ -77,7 +85,7 @@ def _split(kernel: tile.Kernel, budget: RoleBudget) -> None:
     end = consumer.body.operations[0]
     for operation in program:
         operation.move_before(end)
-    _move_producer_side(consumer.body, producer.body)
+    move_over(consumer.body, producer.body, _is_producer_side)
     kernel.block = (math.prod(kernel.block) + budget.producer_threads,)
     kernel.registers = budget.entry_registers * shares
 
@@ -85,16 +93,3 @@ def _split(kernel: tile.Kernel, budget: RoleBudget) -> None:
 def _is_producer_side(operation: ir.Operation) -> bool:
     op = view(operation)
     return isinstance(op, tile.CopyIn) or (isinstance(op, tile.Handoff) and op.side == "producer")
-
-
-def _move_producer_side(source: ir.Block, target: ir.Block) -> None:
-    """Moves the producer's operations, into copies of the loops that they are in."""
-    end = target.operations[len(target.operations) - 1]
-    for operation in [each.operation for each in source.operations]:
-        if _is_producer_side(operation):
-            operation.move_before(end)
-        elif operation.name == tile.Loop.NAME and any(map(_is_producer_side, nested(operation))):
-            loop = tile.Loop(operation)
-            with ir.InsertionPoint(end), operation.location:
-                twin = tile.Loop.create(loop.counter, loop.count)
-            _move_producer_side(loop.body, twin.body)

@@ -13,6 +13,8 @@ from warpfuse.dialects.kernel import Explained
 from warpfuse.dialects.schedule import Budget
 from warpfuse.dialects.target import MAX_THREADS, REGISTERS_PER_SM, WARP, WARPGROUP
 
+TEAM = "_team"
+
 
 class Kernel(Explained, name="tile.kernel", regions=1):
     grid = Attribute(Expr, ONE)
@@ -21,6 +23,7 @@ class Kernel(Explained, name="tile.kernel", regions=1):
     budget = Attribute(Budget, Budget())
     registers = Attribute(int, 0)  # Of each thread at entry, where roles pass them on.
     shared_bytes = Attribute(int, 0)
+    ragged = Attribute(tuple[int, ...], ())  # Where tiles stick out by more than layouts show.
 
     @property
     def threads(self) -> int:
@@ -49,10 +52,15 @@ class Role(Op, name="tile.role", regions=1):
     threads = Attribute(int)
     registers = Attribute(int, 0)
     elected = Attribute(bool, False)  # One thread does the work.
+    teams = Attribute(int, 1)  # Equal parts that each run the body, numbered by `_team`.
 
     def verify(self) -> None:
         unit, units = (WARPGROUP, "warpgroups") if self.registers else (WARP, "warps")
-        if self.threads % unit or self.threads < 1:
+        # Small roles can make up a warpgroup together.
+        alike = (each for each in Role.within(self.operation.parent) if each.elected)
+        shared = sum(each.threads for each in alike if each.registers == self.registers)
+        together = shared if self.elected and self.threads % WARP == 0 else self.threads
+        if self.teams < 1 or together % (unit * self.teams) or self.threads < 1:
             self.fail(f"has {self.threads} threads, which are not whole {units}")
         if self.registers and self.registers not in range(24, 257, 8):
             self.fail(f"asks for {self.registers} registers, not a multiple of 8 from 24 to 256")
@@ -69,7 +77,7 @@ class Index(Op, name="tile.index", results="result"):
 class Loop:
     """An `scf.for` from 0 to a count. Expressions inside name its counter."""
 
-    NAME, COUNTER = "scf.for", "tile.counter"
+    NAME, COUNTER, UNROLLED = "scf.for", "tile.counter", "tile.unrolled"
 
     def __init__(self, operation: ir.Operation) -> None:
         self.operation = operation.operation
@@ -97,6 +105,26 @@ class Loop:
     @property
     def count(self) -> Expr:
         return Index(self.operation.operands[1].owner).value
+
+    @property
+    def bounds(self) -> list[Expr]:
+        """Its start, its end and its step."""
+        return [Index(each.owner).value for each in list(self.operation.operands)[:3]]
+
+    @property
+    def is_unrolled(self) -> bool:
+        return self.UNROLLED in self.operation.attributes
+
+    def unroll(self) -> None:
+        """Has each trip written out, so that the counter can choose registers."""
+        self.operation.attributes[self.UNROLLED] = ir.UnitAttr.get()
+
+    def deal_out(self, teams: int) -> None:
+        """Has a role's teams take the trips in turn."""
+        with ir.InsertionPoint(self.operation):
+            for number, bound in (0, Expr.of(TEAM)), (2, Expr.of(teams)):
+                index = Index.create([], [ir.IndexType.get()], value=bound)
+                self.operation.operands[number] = index.result
 
     @property
     def body(self) -> ir.Block:
@@ -131,13 +159,15 @@ def enclosing_loops(op: Op) -> list[Loop]:
 
 
 def threads_of(op: Op) -> int:
-    """How many threads run the operation: those of its role, or else of its kernel."""
+    """How many threads run the operation: those of its team, or else of its kernel."""
     parent = op.operation.parent
     while parent is not None and parent.name not in (Role.NAME, Kernel.NAME):
         parent = parent.parent
     if parent is None:
         op.fail("must be inside a 'tile.kernel'")
-    return Role(parent).threads if parent.name == Role.NAME else Kernel(parent).threads
+    if parent.name == Role.NAME:
+        return Role(parent).threads // Role(parent).teams
+    return Kernel(parent).threads
 
 
 def iteration(op: Op) -> Expr:

@@ -9,13 +9,14 @@ from typing import Literal
 from mlir import ir
 
 from warpfuse.dialects.access import Access
-from warpfuse.dialects.definition import Attribute, Op
+from warpfuse.dialects.definition import Attribute, Op, nested
 from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.graph import REDUCTIONS
 from warpfuse.dialects.kernel import Addressed, Conditional, PlanOp
 from warpfuse.dialects.settings import Settings
 from warpfuse.dialects.tile.control import threads_of
+from warpfuse.dialects.tile.products import Mma
 from warpfuse.dialects.tile.types import Occupant, Tile
 from warpfuse.dialects.vectors import global_vector
 
@@ -40,7 +41,9 @@ class Placed(Op):
             self.fail(
                 f"has an origin of {len(self.origin)} axes for a tile of {len(self.tile.shape)}"
             )
-        if (needed := self.tile.layout.threads) != (threads := threads_of(self)):
+        needed, threads = self.tile.layout.threads, threads_of(self)
+        # A product's factors are laid out for the role that will load them.
+        if needed != threads and all(e.name != Mma.NAME for e in nested(self.operation.parent)):
             self.fail(f"has a layout of {needed} threads, but {threads} run it")
 
 
@@ -114,6 +117,14 @@ class Broadcast(Op, name="tile.broadcast", operands="input", results="tile"):
             tile = Tile.of(source)
             if tile.layout != result.layout or not tile.axes <= result.axes:
                 self.fail(f"cannot grow {source.type} to {self.result.type}")
+
+
+class Refresh(Op, name="tile.refresh", operands="input", results="tile"):
+    """The same tile. What is computed from it is computed anew, not kept from before."""
+
+    def verify(self) -> None:
+        if Tile.of(self.operands[0]) != Tile.of(self.result):
+            self.fail("must keep its operand's type")
 
 
 class Relayout(Op, name="tile.relayout", operands="input", results="tile"):

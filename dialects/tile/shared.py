@@ -9,13 +9,14 @@ from mlir import ir
 from warpfuse.dialects.access import Access
 from warpfuse.dialects.definition import Attribute, Op
 from warpfuse.dialects.expr import ZERO, Expr
-from warpfuse.dialects.kernel import Addressed
+from warpfuse.dialects.kernel import Addressed, Conditional
 from warpfuse.dialects.tile.registers import MBARRIER_BYTES, Engine
 from warpfuse.dialects.tile.types import Buffer, Occupant, Tile
 from warpfuse.dialects.vectors import shared_vector
 
 type Side = Literal["producer", "consumer"]
-type Party = Literal["leader", "warp", "thread"]
+type Party = Literal["leader", "warp", "thread", "tensor cores"]
+type Work = Literal["copies", "accesses", "waits", "products"]
 
 
 class Alloc(Occupant, name="tile.alloc", results="buffer"):
@@ -91,6 +92,8 @@ class Copy(Staged, Addressed):
 class CopyIn(Copy, name="tile.copy_in", operands="buffer channel"):
     """The stage is full only once its bytes have landed."""
 
+    blocks = Attribute(int, 1)  # So many of the cluster each send a part of the tile to all.
+
 
 class CopyOut(Copy, name="tile.copy_out", operands="buffer"):
     pass
@@ -110,6 +113,7 @@ class Channel(Occupant, name="tile.channel", results="channel"):
     """A ring of stages that a producer fills and consumers empty, in turn."""
 
     stages = Attribute(int, 1)
+    blocks = Attribute(int, 1)  # So many of the cluster fill each other's stages.
 
     @classmethod
     def of(cls, stages: int) -> Channel:
@@ -128,8 +132,18 @@ class Acquire(Handoff, name="tile.acquire", operands="channel"):
     """Waits until the step's stage is this side's."""
 
 
-class Release(Handoff, name="tile.release", operands="channel"):
-    """Hands the step's stage to the other side."""
+class Release(Handoff, Conditional, name="tile.release", operands="channel"):
+    """Hands the step's stage to the other side, after this side's work on it.
+
+    That is one thread's `copies`, all threads' `accesses`, work that each warp has seen end in
+    `waits` of its own, or one thread's `products` into tensor memory.
+    """
+
+    after: Attribute[Work | None] = Attribute(Work | None, None)
+
+    @property
+    def work(self) -> Work:
+        return self.after or ("copies" if self.side == "producer" else "accesses")
 
 
 class Barriers(Op, name="tile.barriers", results="barriers"):
@@ -147,8 +161,9 @@ class Wait(Op, name="tile.wait", operands="barriers"):
     parity = Attribute(Expr)
 
 
-class Arrive(Op, name="tile.arrive", operands="barriers"):
+class Arrive(Conditional, name="tile.arrive", operands="barriers"):
     stage = Attribute(Expr, ZERO)
+    blocks = Attribute(int, 1)  # It arrives in so many blocks of the cluster.
     once_per: Attribute[Party] = Attribute(Party)
 
 

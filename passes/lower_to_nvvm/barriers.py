@@ -93,7 +93,14 @@ def lower_arrive(state: State, op: tile.Arrive) -> list[Registers]:
     thread = Expr.of(THREAD)
     if op.once_per == "warp":
         nvvm.SyncWarpOp(state.emit.word(-1))
-    first = {"leader": thread, "warp": thread % WARP, "thread": thread * 0}[op.once_per]
-    with state.emit.only_if(state.when(-first)):
-        arrive(state, barrier_of(op.operands[0], op.stage))
+    first = {"warp": thread % WARP, "thread": thread * 0}.get(op.once_per, thread)
+    emit, barrier = state.emit, barrier_of(op.operands[0], op.stage)
+    with emit.only_if(state.when(op.blocks - 1 - first, *op.where)):
+        if op.once_per == "tensor cores":
+            nvvm.Tcgen05CommitOp(state.shared(barrier))
+        elif op.blocks > 1:
+            remote = nvvm.MapaOp(emit.type("!llvm.ptr<7>"), state.shared(barrier), emit.word(first))
+            nvvm.MBarrierArriveOp(None, remote.result)
+        else:
+            arrive(state, barrier)
     return []

@@ -16,12 +16,21 @@ from warpfuse.dialects.elementwise import ELEMENTWISE
 from warpfuse.dialects.errors import Error
 from warpfuse.dialects.expr import ONE, Expr
 from warpfuse.dialects.layout import THREAD
-from warpfuse.dialects.target import WARP
-from warpfuse.passes.lower_to_nvvm import barriers, copies, global_memory, reductions, shared_memory
+from warpfuse.dialects.target import WARP, WARPGROUP
+from warpfuse.dialects.tile.control import TEAM
+from warpfuse.passes.lower_to_nvvm import (
+    barriers,
+    copies,
+    global_memory,
+    products,
+    ptx,
+    reductions,
+    shared_memory,
+)
 from warpfuse.passes.lower_to_nvvm.arithmetic import lower_elementwise
 from warpfuse.passes.lower_to_nvvm.global_memory import element_at
-from warpfuse.passes.lower_to_nvvm.packing import Registers, scalar
-from warpfuse.passes.lower_to_nvvm.state import State
+from warpfuse.passes.lower_to_nvvm.packing import Packed, Registers, scalar
+from warpfuse.passes.lower_to_nvvm.state import GROUP, State
 
 NO_UNROLLING = "#llvm.loop_annotation<unroll = <disable = true>>"
 
@@ -35,8 +44,23 @@ def _lower_broadcast(state: State, op: tile.Broadcast) -> list[Registers]:
     return [{point: element_at(registers, held, point) for point in points}]
 
 
+def _lower_refresh(state: State, op: tile.Refresh) -> list[Registers]:
+    """Multiplies packed words by the grid's depth: 1, though neither LLVM nor ptxas knows it."""
+    emit = state.emit
+    one = emit.op("nvvm.read.ptx.sreg.nctaid.z", to=emit.i32)
+    return [
+        {
+            point: each._replace(word=emit.op("arith.muli", each.word, one))
+            if isinstance(each, Packed)
+            else each
+            for point, each in state.tiles[op.operands[0]].items()
+        }
+    ]
+
+
 RULES: Mapping[str, Callable[[State, Any], list[Registers]]] = {
     tile.Broadcast.NAME: _lower_broadcast,
+    tile.Refresh.NAME: _lower_refresh,
     tile.Load.NAME: global_memory.lower_load,
     tile.Store.NAME: global_memory.lower_store,
     tile.Coordinate.NAME: global_memory.lower_coordinate,
@@ -54,6 +78,7 @@ RULES: Mapping[str, Callable[[State, Any], list[Registers]]] = {
     tile.Fence.NAME: barriers.lower_fence,
     tile.Wait.NAME: barriers.lower_wait,
     tile.Arrive.NAME: barriers.lower_arrive,
+    **products.RULES,
 }
 # Their users read their attributes, so they need no code.
 DECLARATIONS = (tile.Alloc.NAME, tile.Barriers.NAME, tile.Index.NAME, "gpu.yield", "scf.yield")
@@ -72,7 +97,7 @@ def lower_kernel_body(state: State) -> None:
         barriers.join_cluster()
     lower_all(state, [each for each in operations[first:] if each.name != tile.Role.NAME])
     if roles:
-        _lower_roles(state, roles, first_thread=0)
+        _lower_roles(state, roles, 0, state.kernel.registers)
 
 
 def lower_all(state: State, operations: Sequence[ir.Operation]) -> None:
@@ -84,7 +109,8 @@ def lower_all(state: State, operations: Sequence[ir.Operation]) -> None:
             if name in RULES:
                 results = RULES[name](state, DEFINITIONS[name](operation))
             elif name == tile.Loop.NAME:
-                results = _lower_loop(state, tile.Loop(operation))
+                loop = tile.Loop(operation)
+                results = (_unroll if loop.is_unrolled else _lower_loop)(state, loop)
             elif name in ELEMENTWISE or name == "arith.constant":
                 results = [_lower_elementwise(state, operation)]
             else:
@@ -106,6 +132,15 @@ def _lower_elementwise(state: State, operation: ir.Operation) -> Registers:
     return dict(zip(points, elements if operands else elements * len(points), strict=True))
 
 
+def _unroll(state: State, loop: tile.Loop) -> list[Registers]:
+    emit = state.emit
+    for trip in range(int(loop.count)):
+        with emit.scope({loop.counter: (emit.constant(trip, emit.index), loop.count)}):
+            own = dataclasses.replace(state, unrolled=state.unrolled | {loop.counter: trip})
+            lower_all(own, list(loop.body.operations))
+    return []
+
+
 def _lower_loop(state: State, loop: tile.Loop) -> list[Registers]:
     emit, tiles = state.emit, [tile.Tile.of(each) for each in loop.carried]
 
@@ -120,7 +155,9 @@ def _lower_loop(state: State, loop: tile.Loop) -> list[Registers]:
         return [{point: next(rest) for point in held.registers} for held in tiles]
 
     initial = flatten(list(loop.operation.operands)[3:])
-    bounds = [emit.expr(Expr.of(each)) for each in (0, loop.count, 1)]
+    if tile.WaitForMma.within(loop.operation):
+        initial = [ptx.pin(emit, each) for each in initial]
+    bounds = list(map(emit.expr, loop.bounds))
     types, attributes = (
         [each.type for each in initial],
         {"loop_annotation": emit.attribute(NO_UNROLLING)},
@@ -140,31 +177,47 @@ def _lower_loop(state: State, loop: tile.Loop) -> list[Registers]:
     return unflatten(list(lowered.results))
 
 
-def _lower_roles(state: State, roles: Sequence[tile.Role], first_thread: int) -> None:
+def _lower_roles(
+    state: State, roles: Sequence[tile.Role], first_thread: int, registers: int
+) -> None:
     """One chain of if and else: the assembler drops `setmaxnreg` from any other shape."""
     emit, (role, *others) = state.emit, roles
+    # All warps of a warpgroup must run the same `setmaxnreg`, whatever their roles.
+    if role.registers not in (0, registers) and all(e.registers == role.registers for e in others):
+        action = nvvm.SetMaxRegisterAction
+        nvvm.SetMaxRegisterOp(
+            role.registers, action.increase if role.registers > registers else action.decrease
+        )
+        registers = role.registers
     if not others:
         return _lower_role(state, role, first_thread)
-    is_mine = emit.compare("ult", emit.variables[THREAD], first_thread + role.threads)
+    warp = state.uniform(emit.by("arith.divui", emit.variables[THREAD], WARP))
+    is_mine = emit.compare("ult", warp, (first_thread + role.threads) // WARP)
     branch = ir.Operation.create("scf.if", [], [is_mine], regions=2)
     with emit.region(branch.regions[0]):
-        _lower_role(state, role, first_thread)
+        _lower_roles(state, [role], first_thread, registers)
     with emit.region(branch.regions[1]):
-        return _lower_roles(state, others, first_thread + role.threads)
+        return _lower_roles(state, others, first_thread + role.threads, registers)
 
 
 def _lower_role(state: State, role: tile.Role, first_thread: int) -> None:
-    emit, entry = state.emit, state.kernel.registers
-    if role.registers and role.registers != entry:
-        action = nvvm.SetMaxRegisterAction
-        nvvm.SetMaxRegisterOp(
-            role.registers, action.increase if role.registers > entry else action.decrease
-        )
+    emit, threads = state.emit, role.threads // role.teams
     thread = emit.by("arith.subi", emit.variables[THREAD], first_thread)
-    names = [each.operation for each in tile.Role.within(state.kernel)]
-    own = dataclasses.replace(state, threads=role.threads, barrier=names.index(role.operation) + 1)
+    roles = tile.Role.within(state.kernel)
+    earlier = roles[: [each.operation for each in roles].index(role.operation)]
+    barrier, variables = Expr.of(1 + sum(each.teams for each in earlier)), {}
+    if role.teams > 1:
+        variables[TEAM] = (
+            state.uniform(emit.by("arith.divui", thread, threads)),
+            Expr.of(role.teams),
+        )
+        thread, barrier = emit.by("arith.remui", thread, threads), barrier + Expr.of(TEAM)
+    if threads > WARPGROUP and tile.Mma.within(role):
+        group = state.uniform(emit.by("arith.divui", thread, WARPGROUP))
+        variables[GROUP] = group, Expr.of(threads // WARPGROUP)
+    variables[THREAD] = thread, ONE if role.elected else Expr.of(threads)
+    own = dataclasses.replace(state, threads=threads, barrier=barrier)
     with emit.only_if(emit.compare("ult", thread, WARP) if role.elected else None):
         elected = nvvm.ElectSyncOp(emit.i1).result if role.elected else None
-        extent = ONE if role.elected else Expr.of(role.threads)
-        with emit.only_if(elected), emit.scope({THREAD: (thread, extent)}):
+        with emit.only_if(elected), emit.scope(variables):
             lower_all(own, list(role.body.operations))

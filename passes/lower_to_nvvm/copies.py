@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mlir import ir
 from mlir.dialects import nvvm
@@ -15,7 +15,7 @@ from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.nest import axis_name
 from warpfuse.dialects.plan import Parameter, TensorMap
 from warpfuse.passes.copy_engine import Strided, as_strided
-from warpfuse.passes.lower_to_nvvm.barriers import barrier_of
+from warpfuse.passes.lower_to_nvvm.barriers import RANK, barrier_of
 from warpfuse.passes.lower_to_nvvm.packing import Registers
 from warpfuse.passes.lower_to_nvvm.state import State
 
@@ -30,7 +30,7 @@ def tensor_map(op: tile.Copy, kernel: tile.Kernel, facts: Facts) -> Parameter:
             size,
             tuple(kernel.extents[axis] for axis in array.axes),
             tuple(stride * size for stride in array.strides[1:]),
-            (layout.box, *(buffer.shape[axis] for axis in array.axes[1:])),
+            (layout.box, *(_part(op)[axis] for axis in array.axes[1:])),
             layout.swizzle.span if layout.swizzle.mask else 0,
         )
     )
@@ -50,7 +50,12 @@ def lower_copy_in(state: State, op: tile.CopyIn) -> list[Registers]:
             )
             for shared, descriptor, corner in _boxes(state, op):
                 copy = nvvm.CpAsyncBulkTensorGlobalToSharedClusterOp
-                copy(shared, descriptor, corner, barrier, [], isCTAOnly=True)
+                if op.blocks == 1:
+                    copy(shared, descriptor, corner, barrier, [], isCTAOnly=True)
+                else:
+                    shared = emit.op("llvm.addrspacecast", shared, to=emit.type("!llvm.ptr<7>"))
+                    everyone = emit.constant((1 << op.blocks) - 1, emit.i16)
+                    copy(shared, descriptor, corner, barrier, [], multicastMask=everyone)
     return []
 
 
@@ -79,7 +84,15 @@ def _array(op: tile.Copy, facts: Facts) -> Strided:
     return as_strided(op.access, facts) or op.fail("has no fixed strides")
 
 
-def _place(state: State, op: tile.Copy, point: list[int]) -> ir.Value:
+def _part(op: tile.Copy) -> list[int]:
+    """The shape of what this block moves. Blocks that share a tile split its outermost axis."""
+    shape = list(op.shared.shape)
+    if isinstance(op, tile.CopyIn) and op.blocks > 1:
+        shape[next(axis for axis in op.shared.arranged.order if shape[axis] > 1)] //= op.blocks
+    return shape
+
+
+def _place(state: State, op: tile.Copy, point: Sequence[Expr | int]) -> ir.Value:
     buffer = op.shared
     inside = buffer.arranged.offset(buffer.shape, point) * buffer.dtype.itemsize
     return state.shared(op.stage * buffer.bytes + op.alloc.offset + inside)
@@ -90,7 +103,8 @@ def _boxes(state: State, op: tile.Copy) -> Iterator[tuple[ir.Value, ir.Value, li
     axes, layout, shape = _array(op, state.facts).axes, op.shared.arranged, op.shared.shape
     descriptor = state.parameters[tensor_map(op, state.kernel, state.facts)]
     for start in range(0, shape[layout.inner], layout.box):
-        point = [start * (axis == layout.inner) for axis in range(len(shape))]
+        point = [Expr.of(RANK) * side * (side < shape[axis]) for axis, side in enumerate(_part(op))]
+        point[layout.inner] += start
         corner = [state.emit.word(op.origin[axis] + point[axis]) for axis in axes]
         yield _place(state, op, point), descriptor, corner
 

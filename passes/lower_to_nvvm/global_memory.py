@@ -13,7 +13,14 @@ from warpfuse.dialects.layout import Point, moved
 from warpfuse.dialects.nest import axes_in, axis_name
 from warpfuse.passes.lower_to_nvvm import ptx
 from warpfuse.passes.lower_to_nvvm.emit import Predicate
-from warpfuse.passes.lower_to_nvvm.packing import Element, Registers, from_words, scalar, to_words
+from warpfuse.passes.lower_to_nvvm.packing import (
+    Counted,
+    Element,
+    Registers,
+    from_words,
+    scalar,
+    to_words,
+)
 from warpfuse.passes.lower_to_nvvm.state import State
 
 type Conditions = tuple[Expr, ...] | None
@@ -55,6 +62,8 @@ class Site:
             run, side = self.tile.layout.run(axis), self.tile.layout.extent(axis)
             if name in self.shifted:
                 edges.append(Expr.of(name))
+            elif axis in kernel.ragged:
+                pass
             elif extent.divided_exactly(side * kernel.cluster) or (side == 1 == kernel.cluster):
                 continue
             if facts.is_multiple(extent, run, new_guards=False):
@@ -190,24 +199,30 @@ def lower_store(state: State, op: tile.Store) -> list[Registers]:
         address = site.address(op, site.at(index, points[0]), points[0])
         ptx.store(emit, *address, size * len(points), words, when)
 
+    across_edges = []
     for points in _vectors(op):
-        ends = [
-            site.undecided(conditions, point) for point in dict.fromkeys([points[0], points[-1]])
-        ]
+        ends = [site.undecided(conditions, each) for each in dict.fromkeys([points[0], points[-1]])]
         whole = emit.both(*map(emit.all_of, dict.fromkeys(ends)))
         if None not in ends:
             store(points, whole)
         if ends[0] != ends[-1]:
-            with emit.only_if(emit.negate(whole)):
-                for point in points:
-                    store([point], site.test(conditions, point))
+            across_edges.append((points, whole))
+    for points, whole in across_edges:
+        with emit.only_if(emit.negate(whole)):
+            for point in points:
+                store([point], site.test(conditions, point))
     return []
 
 
 def lower_coordinate(state: State, op: tile.Coordinate) -> list[Registers]:
     emit, site, index = state.emit, Site(state, op, gathers=True), op.index
-    values = {p: emit.expr(site.at(index, p), site.gathered(p)) for p in op.tile.registers}
-    return [{point: emit.resize(value, emit.i64, signed=True) for point, value in values.items()}]
+    registers: Registers = {}
+    for point in op.tile.registers:
+        at = site.at(index, point)
+        step = at.offset if abs(at.offset) < 1 << 30 else 0
+        base = emit.resize(emit.expr(at - step, site.gathered(point)), emit.i64, signed=True)
+        registers[point] = Counted(base, step)
+    return [registers]
 
 
 def lower_inside(state: State, op: tile.Inside) -> list[Registers]:

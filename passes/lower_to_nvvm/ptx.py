@@ -1,4 +1,4 @@
-"""The single PTX instructions that NVVM lacks: predicated accesses, and `st.async`."""
+"""The single PTX instructions that NVVM lacks: predicated accesses, `st.async`, and none at all."""
 
 from __future__ import annotations
 
@@ -47,6 +47,20 @@ def send(emit: Emitter, address: ir.Value, value: ir.Value, barrier: ir.Value) -
     bits = value.type.width
     text = f"st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b{bits} [$0], $1, [$2];"
     _instruction(emit, text, ["r", "r" if bits == 32 else "l", "r"], [address, value, barrier])
+
+
+def load_tensor_memory(emit: Emitter, address: ir.Value, count: int) -> list[ir.Value]:
+    """A row of float32 for each lane. NVVM's form would move them before they have arrived."""
+    text = f"tcgen05.ld.sync.aligned.32x32b.x{count}.b32 {_registers(0, count)}, [${count}];"
+    type_ = emit.type(f"!llvm.struct<({', '.join(['f32'] * count)})>")
+    word = emit.op("llvm.ptrtoint", address, to=emit.i32)
+    loaded = _instruction(emit, text, ["=f"] * count + ["r"], [word], type_).result
+    return [emit.member(loaded, i, emit.f32) for i in range(count)]
+
+
+def pin(emit: Emitter, value: ir.Value) -> ir.Value:
+    """The same float32, which is computed before this point and used only after it."""
+    return _instruction(emit, "", ["=f", "0"], [value], emit.f32).result
 
 
 def _shape(size: int) -> str:

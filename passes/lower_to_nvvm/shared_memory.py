@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from mlir import ir
 
 from warpfuse.dialects import tile
-from warpfuse.dialects.expr import ZERO
+from warpfuse.dialects.expr import ZERO, Expr
 from warpfuse.dialects.layout import Point, moved
 from warpfuse.passes.lower_to_nvvm.emit import Emitter
 from warpfuse.passes.lower_to_nvvm.packing import WORD_BYTES, Registers, from_words, to_words
@@ -35,6 +35,13 @@ def store_words(emit: Emitter, pointer: ir.Value, size: int, words: Sequence[ir.
     )
 
 
+def load_matrices(emit: Emitter, row: ir.Value, transposed: bool = False) -> list[ir.Value]:
+    """A word of each of four matrices of 8 rows of 16 bytes. Each lane points to one row."""
+    name = f"llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4{'.trans' * transposed}.b16"
+    words = emit.intrinsic(name, emit.type("!llvm.struct<(i32, i32, i32, i32)>"), row, pure=False)
+    return [emit.member(words, number, emit.i32) for number in range(4)]
+
+
 def lower_shared_load(state: State, op: tile.SharedLoad) -> list[Registers]:
     emit, dtype = state.emit, op.tile.dtype
     registers: Registers = {}
@@ -59,22 +66,26 @@ def _type_of(emit: Emitter, size: int) -> ir.Type:
 
 
 def _vectors(state: State, op: tile.SharedAccess) -> Iterator[tuple[list[Point], ir.Value]]:
-    emit, held, buffer = state.emit, op.tile, op.shared
-    layout, width = buffer.arranged, op.vector or 1
-    swizzle, stage = layout.swizzle, state.shared(op.stage * buffer.bytes + op.alloc.offset)
+    held, buffer, width = op.tile, op.shared, op.vector or 1
+    inner, stage = buffer.arranged.inner, op.stage * buffer.bytes + op.alloc.offset
     starts = [
         held.layout.start(axis) if axis in held.axes else ZERO for axis in range(len(held.shape))
     ]
-    for first in (point for point in held.registers if point[layout.inner] % width == 0):
+    for first in (point for point in held.registers if point[inner] % width == 0):
         coordinates = [start + by for start, by in zip(starts, first, strict=True)]
-        offset = emit.ranges.simplify(layout.offset(held.shape, coordinates) * held.dtype.itemsize)
-        # Whole periods of the swizzle can be added after it, as an immediate.
-        whole = offset.offset - offset.offset % swizzle.period
-        near = emit.word(offset - whole)
-        if swizzle.mask:
-            flipped = emit.by(
-                "arith.andi", emit.by("arith.shrui", near, swizzle.shift), swizzle.mask
-            )
-            near = emit.op("arith.xori", near, flipped)
-        pointer = state.advanced(state.advanced(stage, near), emit.constant(whole, emit.i32))
-        yield [moved(first, layout.inner, step) for step in range(width)], pointer
+        pointer = pointer_to(state, buffer, stage, coordinates)
+        yield [moved(first, inner, step) for step in range(width)], pointer
+
+
+def pointer_to(state: State, buffer: tile.Buffer, stage: Expr, point: Sequence[Expr]) -> ir.Value:
+    """An element of the stage that starts at a byte of shared memory."""
+    emit, layout = state.emit, buffer.arranged
+    swizzle = layout.swizzle
+    offset = emit.ranges.simplify(layout.offset(buffer.shape, point) * buffer.dtype.itemsize)
+    # Whole periods of the swizzle can be added after it, as an immediate.
+    whole = offset.offset - offset.offset % swizzle.period
+    near = emit.word(offset - whole)
+    if swizzle.mask:
+        flipped = emit.by("arith.andi", emit.by("arith.shrui", near, swizzle.shift), swizzle.mask)
+        near = emit.op("arith.xori", near, flipped)
+    return state.advanced(state.advanced(state.shared(stage), near), emit.constant(whole, emit.i32))

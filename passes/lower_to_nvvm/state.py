@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from warpfuse.dialects import tile
-from warpfuse.dialects.expr import Expr
+from warpfuse.dialects.expr import ZERO, Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.layout import THREAD
 from warpfuse.dialects.plan import Parameter
+from warpfuse.dialects.target import WARP
 from warpfuse.passes.lower_to_nvvm.emit import Emitter, Predicate
 from warpfuse.passes.lower_to_nvvm.packing import Registers
+
+GROUP = "_group"  # The number of a thread's warpgroup in its team, where products need it.
 
 
 @dataclass
@@ -24,7 +27,8 @@ class State:
     shared_base: ir.Value
     # The threads of the current role, and the named barrier that they share.
     threads: int
-    barrier: int = 0
+    barrier: Expr = ZERO
+    unrolled: dict[str, int] = field(default_factory=dict)  # The counters of unrolled loops.
     tiles: dict[ir.Value, Registers] = field(default_factory=dict)
 
     def argument(self, buffer: str) -> ir.Value:
@@ -48,6 +52,13 @@ class State:
             ).result
 
         return self.emit.once(("advanced", pointer, offset), build)
+
+    def uniform(self, value: ir.Value) -> ir.Value:
+        """A value that a warp's lanes agree on, in a form that shows the assembler so."""
+        emit = self.emit
+        operands = emit.word(-1), emit.resize(value, emit.i32), emit.word(0), emit.word(WARP - 1)
+        shared = emit.intrinsic("llvm.nvvm.shfl.sync.idx.i32", emit.i32, *operands)
+        return emit.resize(shared, value.type)
 
     def when(self, *conditions: Expr) -> Predicate:
         """Whether each is at least 0."""

@@ -12,6 +12,8 @@ from warpfuse.dialects.kernel import KernelOp, PlanOp
 from warpfuse.dialects.nest import Nest, axis_name
 from warpfuse.dialects.schedule import Geometry
 from warpfuse.passes.base import Pass
+from warpfuse.passes.matmul.geometry import geometry_of
+from warpfuse.passes.schedule.matmul import ProductOption, product_options
 from warpfuse.passes.schedule.partials import split_partials
 from warpfuse.passes.schedule.search import Option, options
 
@@ -47,14 +49,14 @@ def _schedule(
     if finishing:
         # Too small to gain from the copy engine, whatever the options ask of the main kernel.
         facts.settings = replace(settings, tma=False, warp_specialize=False)
-    ranked = options(nest, facts, finishing)
+    ranked = product_options(nest, facts) or options(nest, facts, finishing)
     facts.settings = settings
     if not ranked:
         origin.fail("has reductions that no schedule can run together", "Cut it in two.")
     chosen = ranked[min(settings.choice(len(counts)), len(ranked) - 1)]
     counts.append(len(ranked))
     schedule = chosen.schedule()
-    geometry = Geometry(schedule, nest.extents)
+    geometry = geometry_of(schedule, chosen.nest.extents)
     main, finishers = split_partials(chosen.nest, geometry, facts)
     KernelOp.of(main, name=name, schedule=schedule, notes=(*notes, *_describe(chosen, geometry)))
     for number, finisher in enumerate(finishers):
@@ -62,16 +64,17 @@ def _schedule(
         _schedule(origin, finisher, f"{name}_finish{number}", (note,), facts, counts)
 
 
-def _describe(option: Option, geometry: Geometry) -> list[str]:
+def _describe(option: Option | ProductOption, geometry: Geometry) -> list[str]:
     nest, schedule = option.nest, geometry.schedule
     lines = sorted({(each.source.file, each.source.line) for each in nest.nodes if each.source})
     axes = ", ".join(f"{axis_name(axis)} < {size}" for axis, size in enumerate(nest.extents))
-    moved = sum(each.bytes for each in option.demands.streams)
     notes = [
         "source: " + (", ".join(f"{file}:{line}" for file, line in lines) or "unknown"),
         f"axes: {axes}",
         f"schedule: tiles of {list(geometry.tile)} in the layout '{schedule.layout}'",
     ]
+    if isinstance(option, ProductOption):
+        return [*notes, *option.notes()]
     if schedule.row is not None:
         holder = f"a cluster of {schedule.cluster} blocks" if schedule.cluster > 1 else "one block"
         how = "is streamed through" if schedule.streamed else "stays on chip in"
@@ -85,5 +88,6 @@ def _describe(option: Option, geometry: Geometry) -> list[str]:
         notes.append(f"schedule: transposed operands are moved in the layout '{schedule.cross}'")
     if schedule.shift:
         notes.append("schedule: rows start off a vector's edge, so each has a head and a tail")
+    moved = sum(each.bytes for each in option.demands.streams)
     estimate = f"{moved:,} bytes moved in about {option.candidate.time / 1000:.1f} us"
     return [*notes, f"model: {estimate}, at the typical extents {list(option.demands.sizes)}"]

@@ -1,22 +1,19 @@
-"""The `lower-to-tile` pass."""
+"""The tile program of a kernel, phase by phase."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
 
 from mlir import ir
 
 from warpfuse.dialects import tile
 from warpfuse.dialects.attributes import to_location, to_type
 from warpfuse.dialects.expr import ZERO, Expr
-from warpfuse.dialects.facts import Facts, facts_of
+from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.fusion.upstream import build_elementwise
 from warpfuse.dialects.graph import Node, in_order
-from warpfuse.dialects.kernel import KernelOp, PlanOp
 from warpfuse.dialects.layout import Layout
 from warpfuse.dialects.nest import (
     CHECKED,
@@ -31,10 +28,10 @@ from warpfuse.dialects.nest import (
     axes_in,
     reduced_axes,
 )
-from warpfuse.dialects.schedule import CHUNK, TRIP, Geometry, Schedule
+from warpfuse.dialects.schedule import CHUNK, TRIP, Schedule
 from warpfuse.dialects.tile import Tile
 from warpfuse.passes.axes import stride
-from warpfuse.passes.base import Pass
+from warpfuse.passes.matmul.geometry import geometry_of
 
 PLACED = {READ: tile.Load, COORDINATE: tile.Coordinate, INSIDE: tile.Inside, CHECKED: tile.Checked}
 
@@ -43,41 +40,10 @@ type Reduction = list[Node]
 type States = list[list[ir.Value]]
 
 
-@dataclass(frozen=True)
-class LowerToTile(Pass):
-    """Apply each kernel's schedule. It decides nothing.
-
-    Requires: scheduled `fusion.kernel`s.
-    Ensures: `tile.kernel`s in which threads make every global access.
-    """
-
-    name: ClassVar[str] = "lower-to-tile"
-
-    def run(self, module: ir.Operation) -> None:
-        for plan in PlanOp.within(module):
-            with facts_of(plan, module) as facts:
-                for kernel in KernelOp.within(plan):
-                    schedule = kernel.schedule or kernel.fail("has no schedule", "Run --schedule.")
-                    builder = _Builder(kernel.nest(), schedule, facts)
-                    with ir.InsertionPoint(kernel.operation), kernel.operation.location:
-                        lowered = tile.Kernel.create(
-                            name=kernel.name,
-                            extents=kernel.extents,
-                            notes=kernel.notes,
-                            grid=builder.geometry.grid,
-                            block=(schedule.layout.threads,),
-                            cluster=schedule.cluster,
-                            budget=schedule.budget,
-                        )
-                        with lowered.inside():
-                            builder.build()
-                    kernel.operation.erase()
-
-
-class _Builder:
+class Builder:
     def __init__(self, nest: Nest, schedule: Schedule, facts: Facts) -> None:
         self.nest, self.schedule, self.facts = nest, schedule, facts
-        self.geometry = Geometry(schedule, nest.extents)
+        self.geometry = geometry_of(schedule, nest.extents)
         self.values: collections.ChainMap[Node, ir.Value] = collections.ChainMap()
         self.in_loop = False
         # With a shift, which columns a thread holds depends on the row.
@@ -111,13 +77,18 @@ class _Builder:
     def _build_tile(self, reductions: Sequence[Reduction], writes: Sequence[Node]) -> None:
         """Phase by phase. A streamed row is gone over once for each, and once more to write."""
         streamed, phase_of = self._streamed_axes(), self.nest.phase
-        self._read(streamed)
+        self._read(streamed, among=self._early_reads())
         along = [each for each in writes if self.axes[each] & streamed]
         last = max((phase_of[each] for each in along), default=0)
         for phase in range(max(phase_of.values()) + 1):
             due = [each for each in reductions if phase_of[each[0]] == phase]
             chunked = [each for each in due if self.nest.spanned(each[0]) & streamed]
             late = along if phase == last else []
+            if phase and self.schedule.recompute:
+                self._forget_row()
+            # Folding before a write's branches lets the assembler interleave the two.
+            whole = [each for each in due if each not in chunked]
+            folded = [self._fold(each) for each in whole]
             for write in writes:
                 if phase_of[write] == phase and write not in along:
                     self._write(write)
@@ -131,8 +102,23 @@ class _Builder:
                     for write in late:
                         self._write(write)
                 self._reduce(chunked, states)
-            whole = [each for each in due if each not in chunked]
-            self._reduce(whole, [self._fold(each) for each in whole])
+            self._reduce(whole, folded)
+
+    def _early_reads(self) -> list[Node]:
+        """To save registers, a broadcast operand waits for the phase that needs it."""
+        if not self.schedule.recompute:
+            return self.nest.nodes
+        return [each for each in self.nest.nodes if not self.nest.can_wait(each)]
+
+    def _forget_row(self) -> None:
+        """Drops what was computed along the row, and hides that its reads were used before."""
+        known = self.values.maps[0]
+        stale = [n for n in known if self.schedule.row in self.axes[n] and n.op not in (READ, FOLD)]
+        for read in dict.fromkeys(each for node in stale for each in node.operands):
+            if read.op == READ and read in known:
+                known[read] = tile.Refresh.create([known[read]], [known[read].type]).result
+        for node in stale:
+            del known[node]
 
     def _streamed_axes(self) -> Axes:
         row = self.schedule.row

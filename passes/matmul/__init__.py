@@ -1,0 +1,1 @@
+"""What the passes do for a kernel that uses the tensor cores, one module for each."""

@@ -1,0 +1,113 @@
+"""A matmul's tiles: who holds which element, and in which order the blocks take them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from warpfuse.dialects.expr import ZERO, Expr, ceil_div, minimum, product
+from warpfuse.dialects.layout import Layout, Level
+from warpfuse.dialects.schedule import BLOCK, PIECE, TRIP, Geometry, Schedule
+from warpfuse.dialects.target import VECTOR_BYTES, WARP, WARPGROUP, MmaUnit
+
+LANES_PER_LINE = 8
+
+
+def piece_layout(unit: MmaUnit, m: int, n: int, rows: int, width: int, threads: int) -> Layout:
+    """The layout in which the tensor cores leave `width` columns of an accumulator."""
+    warps = threads // WARP
+    fragment: list[tuple[Level, int, int]] = [
+        ("reg", 2, n), ("lane", 4, n), ("lane", 8, m), ("reg", 2, m)
+    ]  # fmt: skip
+    digits: list[tuple[Level, int, int]]
+    match unit:
+        case "wgmma":
+            digits = [*fragment, ("reg", width // 8, n), ("warp", 4, m)]
+            digits += [("reg", rows // (16 * warps), m), ("warp", warps // 4, m)]
+        case "mma.sync":
+            digits = [*fragment, ("reg", 2, n), ("warp", 2, n), ("reg", width // 32, n)]
+            digits += [("reg", rows // (8 * warps), m), ("warp", warps // 2, m)]
+        case "tcgen05":
+            digits = [("reg", width, n), ("lane", WARP, m), ("warp", warps, m)]
+    return Layout.of(digits)
+
+
+def operand_layout(sides: dict[int, int], inner: int, summed: int, itemsize: int) -> Layout:
+    """How one warpgroup would load an operand's tile with vectors along `inner`."""
+    [outer] = sides.keys() - {inner}
+    run = VECTOR_BYTES // itemsize
+    along = math.gcd(sides[inner] // run, LANES_PER_LINE)
+    across = math.gcd(sides[outer], WARPGROUP // along)
+    along = WARPGROUP // across
+    run = math.gcd(run, sides[inner] // along)
+    # A thread that transposes bytes stores them a word at a time.
+    packed = math.gcd(4, sides[outer] // across) if outer == summed and itemsize == 1 else 1
+    digits: list[tuple[Level, int, int]] = [
+        ("reg", run, inner),
+        ("reg", packed, outer),
+        ("lane", along, inner),
+        ("lane", WARP // along, outer),
+        ("warp", WARPGROUP // WARP, outer),
+        ("reg", sides[inner] // (run * along), inner),
+        ("reg", sides[outer] // (packed * across), outer),
+    ]
+    return Layout.of(digits)
+
+
+class ProductGeometry(Geometry):
+    """Persistent clusters take the tiles in turn, row by row within bands of a few columns.
+
+    The tiles that are under way together then share most of their operands in L2.
+    """
+
+    def __init__(self, schedule: Schedule, extents: Sequence[Expr]) -> None:
+        assert schedule.product
+        self.schedule, self.product = schedule, schedule.product
+        m, n, k = self.product.axes
+        tile = list(schedule.layout.shape(len(extents)))
+        tile[n], tile[k] = tile[n] * self.product.pieces, self.product.depth
+        self.tile = tuple(tile)
+        blocks = [schedule.cluster if a == self.product.across else 1 for a in range(len(tile))]
+        spans = [side * count for side, count in zip(tile, blocks, strict=True)]
+        self.steps = list(map(ceil_div, extents, spans))
+        self.ragged = tuple(a for a, span in enumerate(spans) if extents[a] % span)
+        self.grid = Expr.of(schedule.splits * schedule.cluster)
+
+        self.split, self.rank_in_cluster = divmod(Expr.of(BLOCK), schedule.cluster)
+        batch = [axis for axis in schedule.loop if axis not in (m, n)]
+        self.trips = ceil_div(
+            product(self.steps[axis] for axis in schedule.loop) - self.split, schedule.splits
+        )
+        outer, place = ZERO, self.split + Expr.of(TRIP) * schedule.splits
+        if batch:
+            outer, place = divmod(place, self.steps[m] * self.steps[n])
+        self.coordinates = self._unflatten(outer, batch) | self._in_bands(place) | {k: ZERO}
+        if (across := self.product.across) is not None:
+            self.coordinates[across] *= schedule.cluster
+            self.coordinates[across] += self.rank_in_cluster
+
+    def corner(self) -> list[Expr]:
+        """The first element of the block's tile."""
+        return [self.coordinates[axis] * side for axis, side in enumerate(self.tile)]
+
+    def origin(self, in_loop: bool, in_row: bool) -> tuple[Expr, ...]:
+        """The first element of the piece that the epilogue is at, or else of the tile."""
+        corner, n = self.corner(), self.product.axes[1]
+        if in_loop:
+            corner[n] += Expr.of(PIECE) * self.schedule.layout.extent(n)
+        return tuple(corner)
+
+    def _in_bands(self, place: Expr) -> dict[int, Expr]:
+        (m, n, _), band = self.product.axes, self.product.band
+        if not band:
+            return self._unflatten(place, (m, n))
+        number, place = divmod(place, self.steps[m] * band)
+        is_even = not self.steps[n] % band
+        row, column = divmod(
+            place, band if is_even else minimum(self.steps[n] - number * band, band)
+        )
+        return {m: row, n: number * band + column}
+
+
+def geometry_of(schedule: Schedule, extents: Sequence[Expr]) -> Geometry:
+    return (ProductGeometry if schedule.product else Geometry)(schedule, extents)

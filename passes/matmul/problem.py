@@ -1,0 +1,141 @@
+"""Whether a kernel suits the tensor cores, and the numbers that its schedule depends on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from warpfuse.dialects.access import Access
+from warpfuse.dialects.expr import Expr
+from warpfuse.dialects.facts import Facts
+from warpfuse.dialects.graph import Node
+from warpfuse.dialects.nest import (
+    CONSTANT,
+    DOT,
+    FOLD,
+    READ,
+    WRITE,
+    Axes,
+    Nest,
+    Scalars,
+    axis_name,
+    reduced_axes,
+)
+from warpfuse.passes.axes import reindexed, stride, traffic
+from warpfuse.passes.copy_engine import tma_obstacle
+from warpfuse.passes.matmul.engines import factor_obstacle
+
+# Below these, a tile would be nearly all padding, and plain sums of products are faster.
+MIN_DEPTH, MIN_AREA = 16, 256
+SLOW_INSTRUCTIONS = 4  # For a division or a function.
+
+
+@dataclass(frozen=True)
+class Operand:
+    """What the epilogue reads or writes for each piece."""
+
+    has_rows: bool
+    itemsize: int
+    writes: bool
+    copyable: bool
+
+
+@dataclass(frozen=True)
+class Problem:
+    axes: tuple[int, int, int]  # Rows, columns, and the summed axis.
+    sizes: tuple[int, ...]
+    static: tuple[bool, ...]
+    itemsize: int
+    is_rounded: bool  # Whether every result is a float of at most 16 bits.
+    dots: int
+    lefts: int
+    rights: int
+    by_threads: bool  # Whether the copy engine cannot load some factor.
+    operands: tuple[Operand, ...]
+    instructions: int  # Of the epilogue, for each element.
+    bytes: int
+
+
+def problem_of(nest: Nest, facts: Facts) -> Problem | None:
+    """A kernel qualifies if its only reductions are alike products of what it reads."""
+    dots = nest.of_kind(DOT)
+    factors = dict.fromkeys(each for dot in dots for each in dot.operands)
+    shapes = {_axes_of(dot, nest) for dot in dots}
+    if nest.of_kind(FOLD) or len(shapes) != 1 or not (shape := shapes.pop()):
+        return None
+    dtype, (pair, k) = dots[0].operands[0].dtype, shape
+    if not dtype.is_narrow_float or not all(
+        _is_plain_read(e) and e.dtype is dtype for e in factors
+    ):
+        return None
+    rest = [node for node in nest.nodes if node not in factors and node.op != DOT]
+    if any(k in nest.axes[node] for node in rest):
+        return None
+    moved = traffic(nest, facts)
+    # Threads hold neighbouring columns, so those run along the largest result's rows.
+    result = next(each for each in moved if each.op == WRITE)
+    n, m = sorted(pair, key=lambda axis: stride(result, axis, facts) != 1)
+    sizes = tuple(map(facts.typical, nest.extents))
+    if sizes[k] < MIN_DEPTH or sizes[m] * sizes[n] < MIN_AREA:
+        return None
+
+    def is_copyable(node: Node) -> bool:
+        if facts.settings.tma is False:
+            return False
+        if node in factors:
+            return not factor_obstacle(Access.of(node, nest), (m, n, k), nest.extents, facts)
+        return not tma_obstacle(Access.of(node, nest), nest.extents, facts)
+
+    operands = (
+        Operand(m in nest.axes[each], each.dtype.itemsize, each.op == WRITE, is_copyable(each))
+        for each in rest
+        if each.op == WRITE or (each.op == READ and n in nest.axes[each])
+    )
+    return Problem(
+        (m, n, k),
+        sizes,
+        tuple(extent.is_constant for extent in nest.extents),
+        dtype.itemsize,
+        all(each.dtype.is_narrow_float for each in nest.writes),
+        len(dots),
+        sum(m in nest.axes[each] for each in factors),
+        sum(n in nest.axes[each] for each in factors),
+        not all(map(is_copyable, factors)),
+        tuple(operands),
+        sum(_instructions(node) for node in rest if {m, n} <= nest.axes[node]),
+        sum(moved.values()),
+    )
+
+
+def with_split_sum(nest: Nest, axes: tuple[int, ...], parts: int) -> Nest:
+    """Each product as the sum of its parts. The axes become: part, batch, rows, columns, summed."""
+    order, k = [*(a for a in range(nest.rank) if a not in axes), *axes], axes[2]
+    length = nest.extents[k] // parts
+    mapping = {old: Expr.of(axis_name(new)) for new, old in enumerate(order, start=1)}
+    mapping[k] += Expr.of(axis_name(0)) * length
+    extents = [Expr.of(parts), *(nest.extents[axis] for axis in order[:-1]), length]
+    scalars = Scalars()
+
+    def rewrite(node: Node, operands: list[Node]) -> Node:
+        if node.op != DOT:
+            return scalars.copy(node, operands)
+        part = scalars.copy(node, operands, axes=(nest.rank,))
+        fold = {"kind": "sum", "component": 0, "partial": False, "axes": (0,)}
+        return scalars.make(FOLD, [part], node.dtype, node.source, **fold)
+
+    return reindexed(nest, extents, mapping).mapped(rewrite)
+
+
+def _axes_of(dot: Node, nest: Nest) -> tuple[Axes, int] | None:
+    """The two axes that only one factor has each, and the summed axis."""
+    (left, right), summed = (nest.axes[each] for each in dot.operands), reduced_axes(dot)
+    is_product = len(left - right) == len(right - left) == len(summed) == 1
+    return (left ^ right, min(summed)) if is_product and summed <= left & right else None
+
+
+def _is_plain_read(node: Node) -> bool:
+    return node.op == READ and not node.operands
+
+
+def _instructions(node: Node) -> int:
+    is_slow = node.op.startswith(("math.", "arith.div", "arith.rem")) and node.op != "math.fma"
+    return SLOW_INSTRUCTIONS if is_slow else node.op != CONSTANT

@@ -1,0 +1,84 @@
+"""The ways to run a kernel on the tensor cores."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+from warpfuse.dialects.facts import Facts
+from warpfuse.dialects.nest import Nest
+from warpfuse.dialects.schedule import Product, Schedule
+from warpfuse.dialects.target import Target
+from warpfuse.passes.matmul.cost import Candidate, candidates
+from warpfuse.passes.matmul.geometry import piece_layout
+from warpfuse.passes.matmul.problem import Problem, problem_of, with_split_sum
+
+MAX_OPTIONS = 64
+L2_SHARE = 1 / 4  # That a factor may take and still be there at its next use.
+
+
+@dataclass(frozen=True)
+class ProductOption:
+    whole: Nest
+    problem: Problem
+    candidate: Candidate
+    target: Target
+
+    @property
+    def time(self) -> float:
+        return self.candidate.time
+
+    @functools.cached_property
+    def nest(self) -> Nest:
+        parts = self.candidate.parts
+        return with_split_sum(self.whole, self.problem.axes, parts) if parts > 1 else self.whole
+
+    def schedule(self) -> Schedule:
+        chosen, tile, rank = self.candidate, self.candidate.tile, self.nest.rank
+        m, n, k = axes = tuple(range(rank)[-3:]) if chosen.parts > 1 else self.problem.axes
+        across = None if chosen.across is None else axes[chosen.across]
+        pieces = tile.columns // tile.width
+        return Schedule(
+            piece_layout(tile.unit, m, n, tile.rows, tile.width, tile.threads),
+            inner=n,
+            cluster=1 if across is None else 2,
+            loop=tuple(axis for axis in range(rank) if axis != k),
+            splits=chosen.clusters,
+            budget=chosen.budget,
+            product=Product(tile.unit, axes, tile.depth, pieces, self._band(), across),
+        )
+
+    def notes(self) -> list[str]:
+        chosen, tile, problem = self.candidate, self.candidate.tile, self.problem
+        notes = [
+            f"schedule: {tile.unit} on tiles of {tile.rows} x {tile.columns}, in steps of "
+            f"{tile.depth}; the epilogue takes {tile.width} columns at a time",
+            f"schedule: persistent; the tiles are dealt out {chosen.clusters} ways",
+        ]
+        if band := self._band():
+            notes.append(f"schedule: bands of {band} tiles across keep the factors in L2")
+        if chosen.parts > 1:
+            notes.append(f"schedule: too few tiles for all SMs, so K is split {chosen.parts} ways")
+        estimate = f"{problem.bytes:,} bytes moved in about {self.time / 1000:.1f} us"
+        return [*notes, f"model: {estimate}, at the typical extents {list(problem.sizes)}"]
+
+    def _band(self) -> int:
+        """As many steps across as make the tiles under way a square, or 0 for whole rows."""
+        chosen, tile, problem = self.candidate, self.candidate.tile, self.problem
+        _, n, k = (problem.sizes[axis] for axis in problem.axes)
+        rows, columns = tile.rows << (chosen.across == 0), tile.columns << (chosen.across == 1)
+        if problem.rights * n * k * problem.itemsize <= L2_SHARE * self.target.l2_bytes:
+            return 0
+        square = math.sqrt(chosen.clusters * problem.lefts * rows / (problem.rights * columns))
+        steps = math.ceil(n / columns)
+        bands = round(steps / square)
+        return math.ceil(steps / bands) if bands > 1 else 0
+
+
+def product_options(nest: Nest, facts: Facts) -> list[ProductOption]:
+    """Fastest first. There are none for a kernel that does not suit the tensor cores."""
+    if not (problem := problem_of(nest, facts)):
+        return []
+    ranked = candidates(problem, replace(facts.settings, choices=(), after=None))
+    return [ProductOption(nest, problem, each, facts.target) for each in ranked[:MAX_OPTIONS]]
