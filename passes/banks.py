@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -30,8 +31,16 @@ def choose_layout(
     users: Sequence[Layout],
 ) -> tuple[SharedLayout, int]:
     """The best layout in one of the axis orders, and its conflicts. There always is one."""
-    best = []
-    for order in orders:
+
+    def fewest_passes(order: tuple[int, ...]) -> int:
+        first = next(_candidates(shape, itemsize, order, unit))
+        return sum(operator.sub(*passes(user, shape, first, itemsize)) for user in users)
+
+    best: list[tuple[int, int, SharedLayout]] = []
+    floors = {order: fewest_passes(order) if len(orders) > 1 else 0 for order in orders}
+    for order in sorted(orders, key=floors.__getitem__):
+        if any(not conflicts and total <= floors[order] for total, conflicts, _ in best):
+            break
         scored = []
         for candidate in _candidates(shape, itemsize, order, unit):
             counts = [passes(user, shape, candidate, itemsize) for user in users]
