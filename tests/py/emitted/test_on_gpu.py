@@ -93,14 +93,16 @@ def test_compute_sanitizer_finds_nothing(check):
 
 
 def test_nsight_compute_counts_the_bank_conflicts_that_the_simulator_does():
-    # The hardware's own conflict counters also count clashes with fills of L1.
-    metric = "derived__memory_l1_wavefronts_shared_excessive"
-    printed = under("ncu", "--csv", "--clock-control=none", f"--metrics={metric}", run="transposes")
-    rows = csv.DictReader(line for line in printed.splitlines() if line.startswith('"'))
-    measured = [
-        int(row["Metric Value"].replace(",", "")) for row in rows if row["Metric Name"] == metric
-    ]
+    metrics = [f"l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{op}.sum" for op in ("ld", "st")]
+    flags = "--csv", "--clock-control=none", "--metrics", ",".join(metrics)
+    printed = under("ncu", *flags, run="transposes")
+    measured = [0, 0]
+    for row in csv.DictReader(line for line in printed.splitlines() if line.startswith('"')):
+        measured[int(row["ID"])] += int(row["Metric Value"].replace(",", ""))
     x, *programs = transposes(np.float16)
     for program in programs:
         program.simulate(x)
-    assert measured == [program.counters.bank_conflicts for program in programs], printed
+    simulated = [program.counters.bank_conflicts for program in programs]
+    print(f"measured {measured}, simulated {simulated}")
+    # The hardware also counts an access that loses its turn to a fill of L1.
+    assert measured == pytest.approx(simulated, abs=0.05 * max(simulated))
