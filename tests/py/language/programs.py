@@ -13,6 +13,7 @@ MOST_ELEMENTS = 150_000
 SMALL = [1, 1, 2, 2, 3, 4, 5, 7, 8, 8, 12, 16]
 MEDIUM = [17, 24, 31, 32, 33, 48, 64, 64, 65, 72, 96, 100, 128, 128, 130, 192, 256, 257, 384]
 LARGE = [512, 520, 777, 1000, 1024, 2048, 3001, 4096, 5120, 8200, 16384, 33001, 70000]
+NARROW_TYPES = [*["bfloat16", "float16"] * 3, "float8_e4m3fn", "float8_e5m2"]
 TYPES = [*["float32"] * 8, *["bfloat16"] * 8, *["float16", "float64", "int32"] * 2, *EVERY_TYPE]
 
 UNARY = (
@@ -261,7 +262,13 @@ class Writer:
         return f"{alias}[...] = {name}"
 
     def write(self):
-        self.names.append(self.argument(self.shape()))
+        if self.chance(0.15):  # Start with a product that suits the tensor cores.
+            sides = self.random.choice(SMALL + MEDIUM * 2), self.random.choice(MEDIUM + LARGE[:6])
+            shape = (self.random.choice([2, 3]),) * self.chance(0.2) + sides
+            self.names.append(name := self.argument(shape, self.random.choice(NARROW_TYPES)))
+            self.assign(self.matmul(name, self.tensors[name]))
+        else:
+            self.names.append(self.argument(self.shape()))
         for _ in range(self.random.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])):
             name = self.pick()
             self.assign(self.random.choice(self.STEPS)(self, name, self.tensors[name]))

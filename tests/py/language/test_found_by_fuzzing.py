@@ -11,6 +11,9 @@ from language.running import sample, simulated
 from warpfuse.passes import segment
 
 PROGRAMS = {
+    "a matmul of depth one sums nothing": Program(
+        [Operand((5, 1), "float16"), Operand((1, 33), "float16")], ["v0 = a0 @ a1"], ["v0"]
+    ),
     "a written argument may be given as a spec": Program(
         [Operand((3, 8), "float32"), Operand((3, 8), "float32")],
         ["a1[...] = a0"],
