@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -32,6 +33,10 @@ def simplify_attention_masks(module: fx.GraphModule) -> None:
         is_known = all(isinstance(length, int) for length in lengths)
         if is_known and (replacement := equivalent(mask, lengths)):
             call.args, call.kwargs = (), {**arguments, **replacement}
+        elif any(statically_known_true(step == 0) for step in _example(mask).stride()[-1:]):
+            # No fused kernel takes a mask that is broadcast along the keys.
+            with module.graph.inserting_before(call):
+                call.replace_input_with(mask, module.graph.call_method("contiguous", (mask,)))
     module.recompile()
 
 

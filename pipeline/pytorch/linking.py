@@ -17,8 +17,9 @@ from warpfuse.pytorch.region import FusedRegion, Input, extract
 
 aten = torch.ops.aten
 
-# The same operators behind PyTorch's quicker argument parser. Their results are row-major.
+# The same operators behind PyTorch's quicker argument parser.
 PRODUCTS: dict[Any, Any] = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
+_VIEWS: dict[Any, Any] = {aten.t.default: torch.t, aten.permute.default: torch.permute}
 # What Inductor's code takes its views with: a chain of any length costs a fifth of one ATen call.
 _reinterpret = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 _NUMPY_SCALAR = {torch.SymInt: np.int64, torch.SymFloat: np.float64, torch.SymBool: np.bool_}
@@ -67,42 +68,40 @@ class Linker:
 
     def _copy(self, node: fx.Node) -> None:
         copy = self.values[node] = self.graph.node_copy(node, self._value)
-        copy.target = PRODUCTS.get(node.target, node.target)
+        copy.target = (PRODUCTS | _VIEWS).get(node.target, node.target)
 
     def _value(self, node: fx.Node) -> fx.Node:
         """Views are taken when they are first needed."""
         if node not in self.values:
+            base = base_of(node)
             is_returned = any(user.op == "output" for user in node.users)
-            if is_returned or not self._has_traced_layout(node):
-                self._copy(node)
-            else:
-                base = base_of(node)
+            if not is_returned and self._has_traced_layout(base) and self._has_fixed_layout(node):
                 view, offset = example(node), example(base).storage_offset()
                 layout = tuple(view.shape), view.stride(), view.storage_offset() - offset
-                self.values[node] = self.graph.call_function(
-                    _reinterpret, (self._value(base), *layout)
-                )
+                arguments = self._value(base), *layout
+                self.values[node] = self.graph.call_function(_reinterpret, arguments)
+            else:
+                self._copy(node)
         return self.values[node]
 
     def _has_traced_layout(self, node: fx.Node) -> bool:
-        """Whether it is certain to be, on every call, the view that it was when traced.
+        """PyTorch's kernels do not all give the strides that their tracing rules promise."""
+        return node.target in PRODUCTS or (node in self.cut.fused and is_dense(example(node)))
 
-        PyTorch's kernels do not all give the strides that their tracing rules promise.
-        """
+    def _has_fixed_layout(self, node: fx.Node) -> bool:
+        """Whether its shape and strides are certain to be the same on every call."""
         if not is_tensor(node) or not is_static(example(node)):
             return False
         if node.target in VIEWS or node.target is updated:
-            return self._has_traced_layout(operand(node))
-        if node in self.cut.fused:
-            return is_dense(example(node))
+            return self._has_fixed_layout(operand(node))
         is_guarded = node.op == "placeholder" and self.role != "backward"
-        return is_guarded or node.target in PRODUCTS
+        return is_guarded or self._has_traced_layout(node)
 
     def _call_region(self, group: Group) -> None:
         region, inputs, results = extract(group, self.cut, outputs_are_saved=self.role == "forward")
         if (key := repr(region)) not in self.functions:
             self.functions[key] = FusedRegion(region, self.options)
-        is_fixed = all(each.by_value or self._has_traced_layout(each.node) for each in inputs)
+        is_fixed = all(each.by_value or self._has_fixed_layout(each.node) for each in inputs)
         arguments = list(map(self._argument, inputs))
         device = example(group[-1]).device
         if not any(is_tensor(node) and example(node).device == device for node, _ in inputs):

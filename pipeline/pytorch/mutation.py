@@ -33,7 +33,12 @@ _IN_PLACE = {
     aten.scatter.value: aten.scatter_.value,
     aten.scatter_add.default: aten.scatter_add_.default,
 }
-WRITES = frozenset({aten.copy_.default, *_IN_PLACE.values()})
+
+
+def is_write(node: fx.Node) -> bool:
+    """Whether the node changes its first operand."""
+    is_mutable = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+    return is_mutable and bool(node.args) and isinstance(node.args[0], fx.Node)
 
 
 def updated(buffer: torch.Tensor, write: object) -> torch.Tensor:
@@ -45,7 +50,7 @@ def reads_a_changing_tensor(node: fx.Node) -> bool:
     """Whether the graph overwrites one of the node's operands, so that it must run on time."""
     buffers = (base_of(each) for each in node.all_input_nodes if is_tensor(each))
     return any(
-        user.target in WRITES and base_of(operand(user)) is buffer
+        is_write(user) and base_of(operand(user)) is buffer
         for buffer in buffers
         for user in users_of_memory(buffer)
     )

@@ -13,7 +13,7 @@ import networkx  # type: ignore[import-untyped]
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from warpfuse.pytorch.mutation import WRITES, reads_a_changing_tensor
+from warpfuse.pytorch.mutation import is_write, reads_a_changing_tensor
 from warpfuse.pytorch.nodes import base_of, example, is_tensor, operand, users_of_memory
 from warpfuse.pytorch.operators import CASTS, REDUCTIONS, VIEWS
 
@@ -72,7 +72,7 @@ def _with_effects_in_order(sources: Edges, fused: set[fx.Node]) -> Edges:
     last_effect: list[fx.Node] = []
     for node, own in sources.items():
         earlier = list(own)
-        if node.target in WRITES:
+        if is_write(node):
             earlier += [each for each in users_of_memory(base_of(operand(node))) if each in needs]
         if node.op == "call_function" and node not in fused and node.is_impure():
             earlier, last_effect = earlier + last_effect, [node]

@@ -25,6 +25,7 @@ from warpfuse.pytorch.nodes import (
 from warpfuse.pytorch.operators import PRODUCTS, RULES, SCATTERS, VIEWS
 from warpfuse.pytorch.randomness import is_seed
 from warpfuse.pytorch.rules import OUR_TYPE
+from warpfuse.tracing.checks import MAX_RANK
 
 aten = torch.ops.aten
 log = logging.getLogger("warpfuse.pytorch")
@@ -94,6 +95,8 @@ def obstacle(node: fx.Node, options: Options) -> str | None:
 def _obstacle_in(tensor: torch.Tensor, device: torch.device) -> str | None:
     if tensor.dtype not in OUR_TYPE:
         return f"warpfuse has no type {tensor.dtype}"
+    if tensor.ndim > MAX_RANK:
+        return f"a tensor has more than {MAX_RANK} axes"
     if tensor.layout is not torch.strided or tensor.is_neg():
         return "a tensor is sparse or lazily negated"
     if tensor.device != device and (tensor.device.type != "cpu" or tensor.ndim):

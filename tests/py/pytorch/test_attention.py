@@ -30,6 +30,7 @@ def with_a_hole(x):
         (lambda x: everywhere().tril().float(), KEPT),
         (lambda x: x[0, 0, :, :6] < 99, KEPT),
         (lambda x: torch.rand(6, 6, device=DEVICE) < 2, KEPT),
+        (lambda x: (x[..., :1] < 99).expand(2, 2, 6, 6), KEPT),
         (with_a_hole, KEPT),
     ],
 )

@@ -34,6 +34,7 @@ def test_the_log_is_off_by_default():
     ("function", "cause"),
     [
         (sorts, r"test_backend.py:\d+: cannot compile aten.sort"),
+        (lambda x: x.view(3, 9, *[1] * 7) + 1, "more than 8 axes"),
         (lambda x: x * 1j, "no type torch.complex64"),
         (lambda x: x.scatter(1, (x > 0).long(), 1), "one index for each row"),
     ],
