@@ -85,6 +85,8 @@ BREAKAGES = {
     "shifted": ("rmsnorm_bwd", PIPELINED, shift_shared_loads(1 << 18), "out-of-bounds"),
     "no_barrier": ("transpose_add", {"tma": False}, drop(r"bar(rier)?(\.cta)?\.sync"), "race"),
     "no_cluster_barrier": ("softmax_wide", {}, drop(r"barrier\.cluster"), "not be initialised"),
+    "no_mma_wait": ("linear_gelu", {}, drop(r"wgmma\.wait_group"), "race|may still be writing"),
+    "no_tensor_fence": ("linear_gelu", {"arch": "sm_100a"}, drop("tcgen05.fence"), "race"),
 }
 
 
@@ -115,7 +117,6 @@ def test_simulator_and_gpu_agree(name, dtype, options):
     for simulated, real in zip(
         *(run if isinstance(run, tuple) else [run] for run in runs), strict=True
     ):
-        print(f"{name}: exact={exact}, {np.mean(simulated != real):.2%} of {real.dtype} differ")
         if exact:
             assert simulated.tobytes() == real.tobytes()
         else:

@@ -145,6 +145,7 @@ def fuzz(name, seeds):
 
 
 FUZZED = [
+    "swap_rows",
     *("three_spaces", "votes", "histogram", "halves", "wide_integers", "move_box-64-24-9", "ring"),
     *(
         "multicast",
