@@ -135,6 +135,23 @@ class Nest:
             )
         return phase
 
+    @functools.cached_property
+    def needed_in(self) -> Mapping[Node, frozenset[int]]:
+        """The phases whose reductions and writes need each value."""
+        phases: dict[Node, frozenset[int]] = {}
+        for node in reversed(self.nodes):
+            if node.op in (FOLD, WRITE):
+                phases[node] = frozenset([self.phase[node]])
+            for operand in node.operands:
+                phases[operand] = phases[node] | phases.get(operand, frozenset())
+        return phases
+
+    def can_wait(self, node: Node) -> bool:
+        """Whether it is a broadcast read, likely cached, that the first phase does without."""
+        return (
+            node.op == READ and len(self.axes[node]) < self.rank and 0 not in self.needed_in[node]
+        )
+
     def spanned(self, fold: Node) -> Axes:
         """The axes of what a reduction consumes."""
         return self.axes[fold] | reduced_axes(fold)

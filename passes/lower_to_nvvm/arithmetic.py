@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
+from warpfuse.dialects import tile
 from warpfuse.dialects.attributes import dtype_of
+from warpfuse.dialects.dtypes import int64
 from warpfuse.dialects.fusion.upstream import elementwise_attributes
 from warpfuse.passes.lower_to_nvvm.conversions import narrow, widen
 from warpfuse.passes.lower_to_nvvm.emit import Emitter
-from warpfuse.passes.lower_to_nvvm.packing import Element, scalar, scalar_type
+from warpfuse.passes.lower_to_nvvm.packing import Counted, Element, scalar, scalar_type
 
 type Rule = Callable[..., ir.Value]
 
@@ -59,6 +61,23 @@ def _shift(name: str, emit: Emitter, x: ir.Value, count: ir.Value) -> ir.Value:
     return emit.op(name, x, emit.by("arith.andi", count, x.type.width - 1))
 
 
+def _divide_by_reciprocal(emit: Emitter, left: ir.Value, right: ir.Value) -> ir.Value:
+    reciprocal = emit.intrinsic("llvm.nvvm.rcp.approx.ftz.f", emit.f32, right)
+    return emit.op("arith.mulf", left, reciprocal)
+
+
+def _match_coordinate(
+    emit: Emitter, predicate: str, coordinate: Counted, other: Element
+) -> ir.Value:
+    """Compares steps in 32 bits, so that the 64-bit work is shared by a thread's elements."""
+    gap = emit.op("arith.subi", scalar(emit, other, int64), coordinate.base)
+    short = emit.resize(gap, emit.i32)
+    fits = emit.compare("eq", emit.resize(short, emit.i64, signed=True), gap)
+    return emit.compare(
+        predicate, emit.select(fits, short, emit.constant(-(1 << 31), emit.i32)), coordinate.step
+    )
+
+
 def _absolute_integer(emit: Emitter, x: ir.Value) -> ir.Value:
     return emit.op("arith.maxsi", x, emit.op("arith.subi", emit.constant(0, x.type), x))
 
@@ -90,6 +109,28 @@ APPROXIMATE_RULES: Mapping[str, Rule] = {
     "math.sqrt": _intrinsic("llvm.nvvm.sqrt.approx.f"),
     "arith.divf": _intrinsic("llvm.nvvm.div.full"),
 }
+# 1 + exp(x) is at least 1, so neither it nor a division by it need look after subnormals.
+SIGMOID_RULES: Mapping[str, Rule] = {
+    "math.exp": weight_exp,
+    "math.exp2": _ex2,
+    "arith.divf": _divide_by_reciprocal,
+}
+
+
+def _is_in_sigmoid(operation: ir.Operation) -> bool:
+    if operation.name == "arith.divf":
+        return _is_one_plus_exp(operation.operands[1].owner)
+    return all(_is_one_plus_exp(use.owner) for use in operation.result.uses)
+
+
+def _is_one_plus_exp(operation: ir.Operation | ir.Block) -> bool:
+    if getattr(operation, "name", "") != "arith.addf":
+        return False
+    terms = {getattr(each.owner, "name", ""): each.owner for each in operation.operands}
+    if terms.keys() - {"math.exp", "math.exp2"} != {tile.Broadcast.NAME} or len(terms) != 2:
+        return False
+    other = terms[tile.Broadcast.NAME].operands[0].owner
+    return getattr(other, "name", "") == "arith.constant" and other.attributes["value"].value == 1
 
 
 def lower_elementwise(
@@ -110,12 +151,21 @@ def lower_elementwise(
         return [widen(emit, each, sources[0]) for each in operands[0]]
     if name == "arith.bitcast" and dtype.itemsize < 4:
         return operands[0]
+    if details.get("predicate") in ("eq", "ne") and any(
+        isinstance(o[0], Counted) for o in operands
+    ):
+        pairs = zip(
+            *sorted(operands, key=lambda each: not isinstance(each[0], Counted)), strict=True
+        )
+        return [_match_coordinate(emit, details["predicate"], *pair) for pair in pairs]
 
     flags = details.pop("fastmath", "")
     details |= {"fastmath": "contract"} if "contract" in flags else {}
     rules = dict(RULES)
     if dtype.mlir == "f32":
         rules |= {**FLOAT32_RULES, **(APPROXIMATE_RULES if "afn" in flags else {})}
+    if dtype.mlir == "f32" and "afn" in flags and _is_in_sigmoid(operation):
+        rules |= SIGMOID_RULES
     plain = functools.partial(emit.op, name, to=scalar_type(emit, dtype), **details)
     build = functools.partial(rules[name], emit) if name in rules else plain
     columns = (

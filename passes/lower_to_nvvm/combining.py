@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 
@@ -15,6 +16,8 @@ from warpfuse.passes.lower_to_nvvm.emit import Emitter
 type Across = Callable[[str, Sequence[ir.Value]], ir.Value]
 # For each component of the state, its value in each of the states that are combined.
 type Components = Sequence[Sequence[ir.Value]]
+
+CHAIN = 8
 
 # The operation on floats, and on integers.
 OPERATIONS: Mapping[str, tuple[str, str]] = {
@@ -51,9 +54,10 @@ def combine(
 
 
 def pairwise(emit: Emitter, name: str, values: Sequence[ir.Value]) -> ir.Value:
-    """A balanced tree, which is both shorter to wait for and more accurate than a chain."""
-    if len(values) == 1:
-        return values[0]
+    """A tree, which is quick and accurate, of short chains, whose adds can absorb products."""
+    details = {"fastmath": "contract"} if name == "arith.addf" else {}
+    if len(values) <= CHAIN:
+        return functools.reduce(functools.partial(emit.op, name, **details), values)
     middle = len(values) // 2
     return emit.op(
         name, pairwise(emit, name, values[:middle]), pairwise(emit, name, values[middle:])

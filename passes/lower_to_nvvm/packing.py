@@ -19,7 +19,14 @@ class Packed(NamedTuple):
     byte: int
 
 
-type Element = ir.Value | Packed
+class Counted(NamedTuple):
+    """A coordinate, as a constant step from a value that a thread's elements share."""
+
+    base: ir.Value
+    step: int
+
+
+type Element = ir.Value | Packed | Counted
 type Registers = dict[Point, Element]
 
 
@@ -29,6 +36,8 @@ def scalar_type(emit: Emitter, dtype: DType) -> ir.Type:
 
 
 def scalar(emit: Emitter, element: Element, dtype: DType) -> ir.Value:
+    if isinstance(element, Counted):
+        return emit.by("arith.addi", element.base, element.step)
     if not isinstance(element, Packed):
         return element
     word, byte = element
@@ -60,7 +69,7 @@ def to_words(emit: Emitter, elements: Sequence[Element], dtype: DType) -> list[i
     if size == WORD_BYTES:
         return [emit.bitcast(each, emit.i32) for each in elements]
     if size > WORD_BYTES:
-        whole = (emit.bitcast(each, emit.i64) for each in elements)
+        whole = (emit.bitcast(scalar(emit, each, dtype), emit.i64) for each in elements)
         halves = (half for each in whole for half in (each, emit.by("arith.shrui", each, 32)))
         return [emit.resize(half, emit.i32) for half in halves]
     places = (packed(emit, each) for each in elements)

@@ -30,6 +30,7 @@ from warpfuse.passes.lower_to_nvvm.packing import (
 from warpfuse.passes.lower_to_nvvm.shared_memory import load_words, store_words
 from warpfuse.passes.lower_to_nvvm.state import State
 
+BATCH = 16
 FEW_SENDERS = 4  # Each thread reads so many itself, which is quicker than shuffling.
 
 
@@ -58,6 +59,12 @@ class _Combiner:
             v for kind, own in grouped for v in combine(self.emit, kind, self.dtype, own, across)
         ]
 
+    def fold(self, states: Sequence[Sequence[ir.Value]]) -> list[ir.Value]:
+        """A kind of several values goes over its terms twice, so it takes a few at a time."""
+        if len(self.neutral) > 1 and len(states) > 1.5 * BATCH:
+            states = [self.fold(states[i : i + BATCH]) for i in range(0, len(states), BATCH)]
+        return self(list(zip(*states, strict=True)))
+
     def transposed(self, by_point: dict[Point, list[ir.Value]]) -> list[Registers]:
         return [{p: each[i] for p, each in by_point.items()} for i in range(len(self.neutral))]
 
@@ -79,9 +86,7 @@ def lower_fold(state: State, op: tile.Fold) -> list[Registers]:
         members[kept].append(
             [state.emit.select(inside, each[point], empty) for each, empty in pairs]
         )
-    return combiner.transposed(
-        {p: combiner(list(zip(*each, strict=True))) for p, each in members.items()}
-    )
+    return combiner.transposed({point: combiner.fold(each) for point, each in members.items()})
 
 
 def lower_merge(state: State, op: tile.Merge) -> list[Registers]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from warpfuse.dialects.access import Access
@@ -38,8 +38,8 @@ INSTRUCTIONS: Mapping[str, tuple[float, float]] = {
     **dict.fromkeys(["arith.divsi", "arith.divui", "arith.remsi", "arith.remui"], (24, 24)),
     "arith.truncf": (0.5, 0.5),
     "math.fma": (1, 1),
-    "exponentials": (6, 6),
-    "moments": (4, 4),
+    "exponentials": (2.5, 2.5),
+    "moments": (1.25, 1.25),
 }
 LIBRARY_CALL = (20, 20)
 
@@ -55,6 +55,7 @@ class Stream:
     contiguous: int | None  # The axis with stride 1.
     vector: int  # Along that axis.
     dense: bool  # Whether one run along that axis ends where the next begins.
+    uniform: bool  # Whether neighbours along the kernel's inner axis share an element.
     copy_axes: tuple[int, ...]  # Innermost first, if the copy engine can move it.
     passes: int  # How many phases need it.
 
@@ -68,6 +69,12 @@ class Reduction:
 
 
 @dataclass(frozen=True)
+class Arithmetic:
+    instructions: PerElement
+    live_words: tuple[PerElement, ...]  # At the start of each phase.
+
+
+@dataclass(frozen=True)
 class Demands:
     sizes: tuple[int, ...]
     static: tuple[bool, ...]
@@ -77,18 +84,17 @@ class Demands:
     shifted: bool
     streams: tuple[Stream, ...]
     reductions: tuple[Reduction, ...]
-    instructions: PerElement
-    live_words: tuple[PerElement, ...]  # At the start of each phase, with the row resident.
+    kept: Arithmetic  # With values kept from phase to phase.
+    recomputed: Arithmetic
 
 
 def demands_of(nest: Nest, facts: Facts) -> tuple[Demands, Expr]:
     """The demands, and the shift that aligns the kernel's vectors if it needs one."""
     moved = traffic(nest, facts)
+    strides = {each: {a: stride(each, a, facts) for a in sorted(nest.axes[each])} for each in moved}
     contiguous = {
-        access: next(
-            (a for a in sorted(nest.axes[access])[::-1] if stride(access, a, facts) == 1), None
-        )
-        for access in moved
+        access: max((axis for axis, step in steps.items() if step == 1), default=None)
+        for access, steps in strides.items()
     }
     large = [each for each, count in moved.items() if count >= LARGE_SHARE * max(moved.values())]
     votes: collections.Counter[int] = collections.Counter()
@@ -101,7 +107,6 @@ def demands_of(nest: Nest, facts: Facts) -> tuple[Demands, Expr]:
     along = [each for each in large if contiguous[each] == inner]
     full = VECTOR_BYTES // max((each.dtype.itemsize for each in along), default=VECTOR_BYTES)
     shift = ZERO if cross is not None else _aligning_shift(nest, along, inner, full, facts)
-    phases = _phases_needing(nest)
     streams = {}
     for node, count in moved.items():
         access, axis, size = Access.of(node, nest), contiguous[node], node.dtype.itemsize
@@ -109,63 +114,89 @@ def demands_of(nest: Nest, facts: Facts) -> tuple[Demands, Expr]:
         if axis is not None:
             run, start = (full, -shift) if axis == inner else (VECTOR_BYTES // size, ZERO)
             vector = global_vector(access, axis, run, facts, start)
-            width = nest.extents[axis].evaluate(facts.examples)
-            dense = any(stride(node, other, facts) == width for other in nest.axes[node])
+            dense = nest.extents[axis].evaluate(facts.examples) in strides[node].values()
+        uniform = strides[node].get(inner) == 0 and not node.operands
         wanted = facts.settings.tma is not False and (facts.settings.tma or node.op == READ)
-        copyable = wanted and not shift and not tma_obstacle(access, nest.extents, facts)
-        array = as_strided(access, facts) if copyable else None
-        details = axis, vector, dense, array.axes if array else (), len(phases[node])
-        streams[node] = Stream(nest.axes[node], size, access.writes, count, *details)
+        copyable = wanted and not tma_obstacle(access, nest.extents, facts)
+        array = as_strided(access, facts) if copyable and not shift else None
+        how = axis, vector, dense, uniform, array.axes if array else (), len(nest.needed_in[node])
+        streams[node] = Stream(nest.axes[node], size, access.writes, count, *how)
 
-    folds = {
-        (each.attributes["kind"], each.operands, reduced_axes(each)): each
-        for each in nest.of_kind(FOLD)
-    }
+    vector = max((streams[each].vector for each in along), default=1)
+    states = {(f.attributes["kind"], f.operands, reduced_axes(f)): f for f in nest.of_kind(FOLD)}
     reductions = (
-        Reduction(reduced, nest.axes[each], len(state) * _words(each), nest.phase[each])
-        for (_, state, reduced), each in folds.items()
+        Reduction(reduced, nest.axes[fold], len(state) * _words(fold), nest.phase[fold])
+        for (_, state, reduced), fold in states.items()
     )
-    computed = [*(node for node in nest.nodes if node.op != FOLD), *folds.values()]
     demands = Demands(
         tuple(map(facts.typical, nest.extents)),
         tuple(extent.is_constant for extent in nest.extents),
         inner,
         cross,
-        max((streams[each].vector for each in along), default=1),
+        vector,
         bool(shift),
         tuple(streams.values()),
         tuple(reductions),
-        _totals((nest.spanned(node), _instructions(node)) for node in computed),
-        _live_words(nest, phases),
+        *(_arithmetic(nest, streams, inner, vector, again) for again in (False, True)),
     )
     return demands, shift
 
 
-def _aligning_shift(nest: Nest, along: list[Node], inner: int, full: int, facts: Facts) -> Expr:
-    """If rows start off a vector's edge, and all alike, how far before each the edge is."""
+def _aligning_shift(nest: Nest, along: Sequence[Node], inner: int, full: int, facts: Facts) -> Expr:
+    """If rows start off a vector's edge, and mostly alike, how far before each the edge is."""
     accesses = [Access.of(each, nest) for each in along]
     if not accesses or global_vector(accesses[0], inner, full, facts) == full:
         return ZERO
     start = accesses[0].index - Expr.of(axis_name(inner))
-    if inner in axes_in([start]) or accesses[0].gathered is not None:
+    is_short = facts.typical(nest.extents[inner]) <= 2 * full
+    if is_short or inner in axes_in([start]) or accesses[0].gathered is not None:
         return ZERO
     shift = start % full
-    rows = axes_in([shift])
     # A thread's columns then change from row to row, so nothing may be kept by column.
-    per_column = (each for each in nest.of_kind(FOLD, WRITE) if inner in nest.spanned(each))
-    if any(
-        not rows <= nest.spanned(each) or (each.op == FOLD and inner in nest.axes[each])
-        for each in per_column
-    ):
-        return ZERO
+    for user in (each for each in nest.of_kind(FOLD, WRITE) if inner in nest.spanned(each)):
+        keeps_columns = user.op == FOLD and inner in nest.axes[user]
+        if keeps_columns or not axes_in([shift]) <= nest.spanned(user):
+            return ZERO
     aligned = [global_vector(each, inner, full, facts, -shift) == full for each in accesses]
-    return (
-        shift
-        if aligned[0]
-        and 2 * sum(aligned) > len(aligned)
-        and facts.typical(nest.extents[inner]) > 2 * full
-        else ZERO
+    return shift if aligned[0] and 2 * sum(aligned) > len(aligned) else ZERO
+
+
+def _arithmetic(
+    nest: Nest, streams: Mapping[Node, Stream], inner: int, vector: int, recomputed: bool
+) -> Arithmetic:
+    """Reads come first, and every other value in the first phase that needs it, or in each."""
+    share: dict[Node, float] = {}  # Of a thread's elements, how many differ.
+    born, last_use = {}, {}
+    for node in nest.nodes:
+        varying = [share[each] for each in node.operands if inner in nest.axes[each]]
+        is_uniform = node in streams and streams[node].uniform
+        share[node] = 1 / vector if is_uniform else max(varying, default=1)
+        phases = nest.needed_in[node]
+        is_early = node.op == READ and not (recomputed and nest.can_wait(node))
+        born[node] = last_use[node] = -1 if is_early else min(phases) - (node.op == READ)
+        for operand in node.operands:
+            if not recomputed or operand.op in (READ, FOLD):
+                last_use[operand] = max(last_use[operand], (max if recomputed else min)(phases))
+
+    def held(node: Node) -> float:
+        stream = streams.get(node)
+        return share[node] * (
+            node.dtype.itemsize / 4 if stream and stream.vector > 1 else _words(node)
+        )
+
+    work = (
+        (
+            nest.spanned(n),
+            _instructions(n) * share[n] * (len(nest.needed_in[n]) if recomputed else 1),
+        )
+        for n in nest.nodes
     )
+    values = [node for node in nest.nodes if node.op != CONSTANT]
+    live = (
+        _totals((nest.axes[n], held(n)) for n in values if born[n] < phase <= last_use[n])
+        for phase in range(max(nest.phase.values()) + 1)
+    )
+    return Arithmetic(_totals(work), tuple(live))
 
 
 def _words(node: Node) -> int:
@@ -174,10 +205,9 @@ def _words(node: Node) -> int:
 
 def _instructions(node: Node) -> float:
     name = node.attributes.get("kind", node.op)
-    exact, approximate = INSTRUCTIONS.get(
-        name, LIBRARY_CALL if name.startswith("math.") else (1, 1)
-    )
-    return (approximate if "afn" in node.attributes.get("fastmath", "") else exact) * _words(node)
+    usual = LIBRARY_CALL if name.startswith("math.") else (1, 1)
+    is_approximate = "afn" in node.attributes.get("fastmath", "")
+    return INSTRUCTIONS.get(name, usual)[is_approximate] * _words(node)
 
 
 def _totals(amounts: Iterable[tuple[Axes, float]]) -> PerElement:
@@ -185,30 +215,3 @@ def _totals(amounts: Iterable[tuple[Axes, float]]) -> PerElement:
     for axes, amount in amounts:
         totals[axes] += amount
     return tuple(totals.items())
-
-
-def _phases_needing(nest: Nest) -> dict[Node, set[int]]:
-    phases: dict[Node, set[int]] = collections.defaultdict(set)
-    for node in reversed(nest.nodes):
-        if node.op in (FOLD, WRITE):
-            phases[node] = {nest.phase[node]}
-        for operand in node.operands:
-            phases[operand] |= phases[node]
-    return phases
-
-
-def _live_words(nest: Nest, phases: Mapping[Node, set[int]]) -> tuple[PerElement, ...]:
-    """Reads come first, and every other value is computed in the first phase that needs it."""
-    born = {node: -1 if node.op == READ else min(phases[node]) for node in nest.nodes}
-    last_use = dict(born)
-    for node in nest.nodes:
-        for operand in node.operands:
-            last_use[operand] = max(last_use[operand], born[node])
-    return tuple(
-        _totals(
-            (nest.axes[node], node.dtype.itemsize / 4 if node.op == READ else _words(node))
-            for node in nest.nodes
-            if born[node] < phase <= last_use[node] and node.op != CONSTANT
-        )
-        for phase in range(max(nest.phase.values()) + 1)
-    )

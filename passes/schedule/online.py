@@ -1,7 +1,8 @@
-"""Rewrites that free a reduction from waiting for another, so that a row is read less often."""
+"""Other forms of a kernel's reductions. The main one lets a row be read less often."""
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable, Sequence
 
 from warpfuse.dialects.graph import Node
@@ -67,8 +68,16 @@ def online(nest: Nest) -> Nest | None:
             ):
                 rules[fold] = rule
     scalars = Scalars()
+    exponents = {
+        (fold.operands[0].operands[0].operands[:1], reduced_axes(fold))
+        for fold, rule in rules.items()
+        if rule is _sum_of_exponentials
+    }
 
     def rewrite(node: Node, operands: list[Node]) -> Node:
+        is_max = node.attributes.get("kind") == "max"
+        if is_max and (node.operands, reduced_axes(node)) in exponents:
+            return _Arithmetic(scalars, node).reduce("exponentials", *operands, 1.0)[0]
         if node not in rules:
             return scalars.copy(node, operands)
         return rules[node](_Arithmetic(scalars, node), *operands[0].operands[0].operands)
@@ -88,8 +97,22 @@ def without_dots(nest: Nest) -> Nest:
             each if each.dtype is node.dtype else scalars.make("arith.extf", [each], *details)
             for each in operands
         ]
-        term = scalars.make("arith.mulf", wide, *details, fastmath="contract")
+        term = scalars.make("arith.mulf", wide, *details)
         fold = {"kind": "sum", "component": 0, "partial": False, **node.attributes}
-        return scalars.make(FOLD, [term], *details, **fold)
+        return scalars.make(FOLD, [term], *details, **fold) if fold["axes"] else term
 
     return nest.mapped(rewrite) if nest.of_kind(DOT) else nest
+
+
+def with_fused_products(nest: Nest) -> Nest:
+    """The kernel with each product that is only summed free to join its addition."""
+    uses = collections.Counter(each for node in nest.nodes for each in node.operands)
+    sums = (each for each in nest.of_kind(FOLD) if each.attributes["kind"] == "sum")
+    terms = (each.operands[0] for each in sums)
+    fused = {each for each in terms if each.op == "arith.mulf" and uses[each] == 1}
+    scalars = Scalars()
+
+    def rewrite(node: Node, operands: list[Node]) -> Node:
+        return scalars.copy(node, operands, **({"fastmath": "contract"} if node in fused else {}))
+
+    return nest.mapped(rewrite) if fused else nest

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from warpfuse.dialects.layout import Layout, Level
@@ -33,10 +32,10 @@ class Side(NamedTuple):
         return self.run * self.threads * self.repeats
 
 
-@dataclass(frozen=True)
-class Tiling:
+class Tiling(NamedTuple):
     sides: tuple[Side, ...]
     order: tuple[int, ...]  # In which the axes get their lanes.
+    lanes: tuple[int, ...]
     row: int | None = None
     cluster: int = 1
     streamed: bool = False
@@ -46,25 +45,15 @@ class Tiling:
     def threads(self) -> int:
         return math.prod(side.threads for side in self.sides)
 
-    def lanes(self) -> dict[int, int] | None:
-        """Each axis's share of a warp. For a transpose, the first axis takes only one line."""
-        lanes, left = dict.fromkeys(self.order, 1), WARP
-        for axis in self.order:
-            limit = LANES_PER_LINE if self.crossed and axis == self.order[0] else WARP
-            lanes[axis] = math.gcd(self.sides[axis].threads, left, limit)
-            left //= lanes[axis]
-        return lanes if left == 1 else None
-
     def layout(self) -> Layout:
-        lanes, sides = self.lanes() or {}, self.sides
-        shares: Sequence[tuple[Level, dict[int, int]]] = (
-            ("reg", {axis: sides[axis].run for axis in self.order}),
-            ("lane", lanes),
-            ("warp", {axis: sides[axis].threads // lanes[axis] for axis in self.order}),
-            ("reg", {axis: sides[axis].repeats for axis in self.order}),
+        shares: Sequence[tuple[Level, Sequence[int]]] = (
+            ("reg", [side.run for side in self.sides]),
+            ("lane", self.lanes),
+            ("warp", [side.threads // n for side, n in zip(self.sides, self.lanes, strict=True)]),
+            ("reg", [side.repeats for side in self.sides]),
         )
         return Layout.of(
-            (level, size, axis) for level, each in shares for axis, size in each.items()
+            (level, sizes[axis], axis) for level, sizes in shares for axis in self.order
         )
 
     def turned(self, vector: int) -> Layout | None:
@@ -79,7 +68,7 @@ class Tiling:
             sides[axis], left = Side(own_run, threads, units // threads), left // threads
         if left > 1:
             return self.turned(run // 2) if run > 1 else None
-        return Tiling(tuple(sides), order).layout()
+        return Tiling(tuple(sides), order, _lanes(sides, order, WARP)).layout()
 
 
 def tilings(demands: Demands, row: int | None, target: Target) -> Iterator[Tiling]:
@@ -98,27 +87,35 @@ def tilings(demands: Demands, row: int | None, target: Target) -> Iterator[Tilin
         else [1, *(r for r in (2, 4, 8) if r * min(turned) <= VECTOR_BYTES)]
     )
 
+    totals = (128, 256, 512) if demands.reductions else (128, 256)
+    most = 32 if demands.cross is None and (row is not None or not reduced) else 64
+    shapes = [(run, 1) for run in runs[1:]] + [(1, 1 << n) for n in range(5 if free else 1)]
+
     for fixed, cluster, streamed in _fixed_sides(demands, row, vectors, bool(free), target):
         threads = math.prod(side.threads for side in fixed.values())
         elements = math.prod(side.elements for side in fixed.values())
-        totals = (128, 256, 512) if demands.reductions else (128, 256)
-        spare = sorted({max(1, total // threads) for total in totals}) if free else [1]
-        most = max(32 if demands.cross is None else 64, elements)
-        for more_threads, run, repeats in itertools.product(spare, runs, (1, 2, 4, 8, 16)):
-            if (run > 1 and repeats > 1) or elements * run * repeats > most:
+        spare = {_power_of_two_below(max(1, total // threads)) for total in totals} if free else {1}
+        for more_threads, (run, repeats) in itertools.product(sorted(spare), shapes):
+            if elements * run * repeats > max(most, elements):
                 continue
-            rest = _spread(sizes, free, Side(run, _power_of_two_below(more_threads), repeats))
-            if rest is None:
+            if (rest := _spread(sizes, free, Side(run, more_threads, repeats))) is None:
                 continue
-            sides = tuple((fixed | rest)[axis] for axis in range(len(sizes)))
-            tiling = Tiling(sides, order, row, cluster, streamed)
-            if tiling.threads > MAX_THREADS or not tiling.lanes():
-                continue
-            if run == 1:
-                yield tiling
-            crossed = Tiling(sides, order, row, cluster, streamed, crossed=True)
-            if demands.cross is not None and sides[demands.cross].extent > 1 and crossed.lanes():
-                yield crossed
+            sides = tuple(fixed.get(axis) or rest[axis] for axis in range(len(sizes)))
+            can_cross = demands.cross is not None and sides[demands.cross].extent > 1
+            for crossed in [False] * (run == 1) + [True] * can_cross:
+                # For a transpose the first axis takes only the lanes of one line.
+                lanes = _lanes(sides, order, LANES_PER_LINE if crossed else WARP)
+                if math.prod(lanes) == WARP:
+                    yield Tiling(sides, order, lanes, row, cluster, streamed, crossed)
+
+
+def _lanes(sides: Sequence[Side], order: Sequence[int], most_for_first: int) -> tuple[int, ...]:
+    """Each axis's share of a warp."""
+    lanes, left = [1] * len(sides), WARP
+    for axis in order:
+        lanes[axis] = math.gcd(sides[axis].threads, most_for_first if axis == order[0] else left)
+        left //= lanes[axis]
+    return tuple(lanes)
 
 
 def _fixed_sides(

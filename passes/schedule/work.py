@@ -1,0 +1,217 @@
+"""Counts what a kernel does under each tiling and each way to run it, all at once.
+
+Every array has the ways along its first axis, where it varies with them, and the tilings along
+its last.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpfuse.dialects.settings import Settings
+from warpfuse.dialects.shared_layout import LINE_BYTES, round_up
+from warpfuse.dialects.target import VECTOR_BYTES
+from warpfuse.passes.copy_engine import MIN_COPY_BYTES, tile_obstacle
+from warpfuse.passes.schedule.demands import Arithmetic, Demands, PerElement, Reduction, Stream
+from warpfuse.passes.schedule.tilings import Tiling
+
+type Array = Any
+
+SECTOR_BYTES = 32
+L1_BYTES = 1 << 15  # What a broadcast operand can count on keeping beside the streams.
+BASE_REGISTERS = 20
+
+
+class Way(NamedTuple):
+    """How blocks go about their tiles."""
+
+    waves: int = 0  # With a loop: how many times over its blocks fill the GPU.
+    role_blocks: int = 0  # With a producer: how many blocks share an SM.
+    recompute: bool = False
+
+
+class Work:
+    def __init__(
+        self, demands: Demands, tilings: Sequence[Tiling], ways: Sequence[Way], settings: Settings
+    ) -> None:
+        self.demands, self.settings, self.row = demands, settings, tilings[0].row
+        axes = range(len(demands.sizes))
+        self.run, self.spread, repeats = np.array([each.sides for each in tilings]).T
+        self.lanes = np.array([each.lanes for each in tilings]).T
+        self.elements = self.run * repeats
+        self.tile, self.threads = self.elements * self.spread, self.spread.prod(axis=0)
+        self.cluster = np.array([each.cluster for each in tilings])
+        self.streamed = np.array([each.streamed for each in tilings])
+        self.crossed = np.array([each.crossed for each in tilings])
+        self.waves, self.role_blocks, recompute = np.array(ways).T[:, :, None]
+        self.looped, self.roles, self.recompute = (
+            self.waves > 0,
+            self.role_blocks > 0,
+            recompute > 0,
+        )
+
+        self.steps = -(-np.array(demands.sizes)[:, None] // self.tile) * 1.0
+        self.chunks = np.ones(len(tilings))
+        if self.row is not None:
+            self.chunks = np.ceil(self.steps[self.row] / self.cluster)
+            self.steps[self.row] = self.cluster
+        self.partial = [each for each in demands.reductions if each.reduced != {self.row}]
+        self.complete = [each for each in demands.reductions if each.reduced == {self.row}]
+        # Only along these can every partial result go on from tile to tile.
+        self.loop = tuple(
+            a for a in axes if a != self.row and all(a in each.reduced for each in self.partial)
+        )
+        self.copied = {each: self._is_copied(each) for each in demands.streams}
+
+    def count(self, axes: Iterable[int]) -> Array:
+        """The elements that one thread holds of a value with these axes."""
+        moves = self.demands.shifted and self.demands.inner in axes
+        return over(self.elements, range(len(self.elements)) if moves else axes)
+
+    def tile_bytes(self, stream: Stream) -> Array:
+        return over(self.tile, stream.axes) * stream.itemsize
+
+    def is_chunked(self, stream: Stream) -> Array:
+        return self.streamed & (self.row in stream.axes)
+
+    def varies(self, stream: Stream) -> Array:
+        """Whether it is moved inside a loop."""
+        return self.is_chunked(stream) | (self.looped & (not stream.axes.isdisjoint(self.loop)))
+
+    def passes(self, stream: Stream) -> Array:
+        return np.where(self.is_chunked(stream), stream.passes, 1)
+
+    def is_turned(self, stream: Stream) -> Array:
+        is_across = stream.contiguous is not None and stream.contiguous == self.demands.cross
+        return self.crossed & (is_across and self.demands.inner in stream.axes)
+
+    def accumulates(self, reduction: Reduction) -> Array:
+        return self.looped & (bool(self.loop) and reduction.reduced.issuperset(self.loop))
+
+    def senders(self, reduction: Reduction) -> Array:
+        warps = over(self.spread // self.lanes, reduction.reduced)
+        return warps * (self.cluster if self.row in reduction.reduced else 1)
+
+    def registers(self) -> Array:
+        def peak(arithmetic: Arithmetic) -> Array:
+            return functools.reduce(np.maximum, map(self._total, arithmetic.live_words))
+
+        demands = self.demands
+        live = np.where(self.recompute, peak(demands.recomputed), peak(demands.kept))
+        live = np.where(self.streamed, self._total(demands.kept.live_words[0]) * 1.5, live)
+        for each in demands.reductions:
+            live = live + self.count(each.kept) * each.words
+            if each.words > 1:  # Its terms stay, widened, beside those of the next phase.
+                live = np.maximum(live, self.count(each.kept | each.reduced) * ~self.recompute)
+        # What is read before the loop stays, widened.
+        for stream in (each for each in demands.streams if not each.writes):
+            live = live + self.count(stream.axes) / 2 * (self.looped & ~self.varies(stream))
+        # The longer the code, the more of it the assembler interleaves.
+        temporaries = np.minimum(self.instructions / 55, 28) + 8 * demands.shifted
+        temporaries = temporaries + self.crossed * self.elements.prod(axis=0) / 3
+        return BASE_REGISTERS + 1.05 * live + temporaries + 8 * self.looped
+
+    def shared_bytes(self) -> tuple[Array, Array, Array]:
+        """What threads need, what is staged once, and what each stage of the ring takes."""
+        own, once, ring = 256, 0, 0
+        for each, copied in self.copied.items():
+            size = round_up(self.tile_bytes(each), LINE_BYTES) * self.passes(each)
+            is_ring = self.varies(each) & (not each.writes)
+            own = own + round_up(size, 1024) * self.is_turned(each)
+            once, ring = once + size * (copied & ~is_ring), ring + size * (copied & is_ring)
+        for reduction in self.demands.reductions:
+            others = [axis for axis in range(len(self.tile)) if axis not in reduction.reduced]
+            slots = over(self.spread, others) * self.count(reduction.kept) * self.senders(reduction)
+            own = own + round_up(8 * slots * reduction.words, LINE_BYTES) * (
+                self.senders(reduction) > 1
+            )
+        return own, once, ring
+
+    @functools.cached_property
+    def instructions(self) -> Array:
+        """For one thread and one tile, or one chunk of it."""
+        demands, again = self.demands, self.recompute | self.streamed
+        kept, recomputed = (self._total(a.instructions) for a in (demands.kept, demands.recomputed))
+        total = np.where(again, recomputed, kept)
+        for each in demands.streams:
+            if each.uniform:
+                cost = 4 / demands.vector
+            elif each.contiguous == demands.inner:
+                cost = 3 / min(each.vector, demands.vector)
+            else:  # Each lane along the inner axis is in another cache line.
+                cost = 2 * self.lanes[demands.inner] if demands.inner in each.axes else 3
+            run = np.minimum(self.run[each.contiguous or 0], VECTOR_BYTES // each.itemsize)
+            cost = np.where(self.is_turned(each), 1 + 3 / run + 3 / each.vector, cost)
+            total = total + self.count(each.axes) * cost * self.passes(each)
+        for reduction in demands.reductions:
+            lanes, senders = over(self.lanes, reduction.reduced), self.senders(reduction)
+            rounds = np.log2(lanes * np.minimum(lanes, senders)) + (senders > 1) * (
+                3 + senders / lanes
+            )
+            per_word = 2 * rounds / self.chunks * ~self.accumulates(reduction)
+            total = total + self.count(reduction.kept) * reduction.words * (per_word + 1)
+            ragged = (self._is_ragged(axis) for axis in reduction.reduced)
+            masked = functools.reduce(np.logical_or, ragged)
+            total = total + self.count(reduction.kept | reduction.reduced) * masked
+        return total
+
+    def traffic(self) -> tuple[Array, Array, Array, Array]:
+        """Bytes in whole sectors, the runs that they come in, bytes read again, bytes from L2."""
+        demands, moved, runs, reread, cached = self.demands, 0, 0, 0, 0
+        for each in demands.streams:
+            size, axis = each.bytes, each.contiguous
+            if axis is not None and len(each.axes) > 1:
+                is_direct = each.writes & ~self.is_turned(each) & (axis != demands.inner)
+                elements = np.where(is_direct, self.lanes[axis], self.tile[axis])
+                run = np.minimum(elements, demands.sizes[axis]) * each.itemsize
+                is_whole = (elements >= demands.sizes[axis]) & each.dense
+                runs = runs + ~is_whole * size / run * (1 + each.writes)
+                size = np.where(is_whole, size, size * round_up(run, SECTOR_BYTES) / run)
+            moved, reread = moved + size, reread + size * (self.passes(each) - 1)
+            if not each.writes and each.bytes > L1_BYTES // 2:
+                lacking = [a for a in range(len(self.tile)) if a not in each.axes]
+                uses = over(self.steps, lacking) / np.where(
+                    self.varies(each) | ~self.looped,
+                    1,
+                    over(self.steps, set(lacking) & set(self.loop)),
+                )
+                cached = cached + each.bytes * (uses - 1)
+        return moved, runs, reread, cached
+
+    def partial_bytes(self, splits: Array) -> Array:
+        total = 0
+        for each in self.partial:
+            spread = each.reduced - {self.row}
+            carried = splits * over(self.steps, spread.difference(self.loop))
+            parts = np.where(self.accumulates(each), carried, over(self.steps, spread))
+            total = (
+                total + parts * math.prod(self.demands.sizes[a] for a in each.kept) * each.words * 4
+            )
+        return total
+
+    def _total(self, amounts: PerElement) -> Array:
+        return sum(self.count(axes) * amount for axes, amount in amounts)
+
+    def _is_ragged(self, axis: int) -> Array:
+        if self.demands.static[axis]:
+            return self.streamed & (self.demands.sizes[axis] % self.tile[axis] > 0)
+        return self.tile[axis] > 1
+
+    def _is_copied(self, stream: Stream) -> Array:
+        if not stream.copy_axes:
+            return np.False_
+        sides = map(tuple, self.tile[list(stream.copy_axes)].T.tolist())
+        fits = np.array([not tile_obstacle(each, stream.itemsize) for each in sides])
+        if self.settings.tma:
+            return fits
+        return fits & self.roles & self.varies(stream) & (self.tile_bytes(stream) >= MIN_COPY_BYTES)
+
+
+def over(values: Array, axes: Iterable[int]) -> Array:
+    """The product over some of the kernel's axes."""
+    return math.prod(values[axis] for axis in axes)
