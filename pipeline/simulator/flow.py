@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from warpfuse.simulator.faults import Line
+from warpfuse.simulator.faults import Line, require
 from warpfuse.simulator.group import Action, Gate, Reader
 from warpfuse.simulator.names import Label
+
+MAX_LOOPED_STEPS = 1_000_000  # A step counts once for each loop around it.
 
 
 class Jump(NamedTuple):
@@ -59,9 +61,14 @@ def basic_blocks(steps: list[Step]) -> list[BasicBlock]:
     for block in blocks:
         for successor in block.successors:
             successor.predecessors.append(block)
-    exits = {}
+    exits, looped = {}, 0
     for latch in blocks:
         body = loop_body(latch)
+        looped += sum(len(block.steps) for block in body)
+        require(
+            looped <= MAX_LOOPED_STEPS,
+            f"loop bodies are limited to {MAX_LOOPED_STEPS} steps in all",
+        )
         latch.spins = any(step.polls for block in body for step in block.steps)
         exits[latch] = [after for block in body for after in block.successors if after not in body]
     blocks = ordered(at[0], exits)  # Threads that leave a loop early wait for the others.

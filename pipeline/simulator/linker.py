@@ -23,7 +23,7 @@ from warpfuse.simulator.parser import (
     split_operands,
 )
 
-MAX_STATEMENTS = 500_000
+MAX_STATEMENTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,11 @@ class Linker:
                 names.declare(variable, "param")
             offsets = [names.get(variable.name, Symbol).offset for variable in entry.parameters]
             self.add_scope(entry.body, names, self.exit, depth=0)
+            self.exit.position = len(self.steps)
+            blocks = basic_blocks(self.steps)
         except Violation as violation:
             raise entry.line.fault(violation.cause, violation.remedy) from None
-        self.exit.position = len(self.steps)
-        return Kernel(self.module.target, entry, offsets, names.storage, basic_blocks(self.steps))
+        return Kernel(self.module.target, entry, offsets, names.storage, blocks)
 
     def add_scope(self, scope: Scope, outer: Names, end: Label, depth: int) -> None:
         require(depth < MAX_NESTING, f"calls recurse, or nest deeper than {MAX_NESTING}")

@@ -94,6 +94,14 @@ def test_huge_text_is_refused():
         run(" " * parser.MAX_CHARACTERS)
 
 
+@pytest.mark.parametrize(
+    "body", ["ret;" * 100_000, "L:" + "@%p0 bra L;" * 2000], ids=["statements", "loops"]
+)
+def test_huge_kernel_is_refused(body):
+    with pytest.raises(Fault, match="limited to"):
+        run(body)
+
+
 def test_file_names_stay_text():
     with pytest.raises(Fault) as caught:
         run(".loc 1 12 3\ntrap;", tail='\n.file 1 "a \\"b\\"//c;\\303\\251\\n.py"\n')
