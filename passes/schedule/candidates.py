@@ -11,7 +11,7 @@ import numpy as np
 from warpfuse.dialects.schedule import Budget
 from warpfuse.dialects.settings import Settings
 from warpfuse.dialects.target import WARPGROUP
-from warpfuse.passes.schedule.cost import load_of, nanoseconds
+from warpfuse.passes.schedule.cost import load_of, memory_nanoseconds, nanoseconds
 from warpfuse.passes.schedule.demands import Demands
 from warpfuse.passes.schedule.occupancy import MAX_ROLE_BLOCKS, occupancy
 from warpfuse.passes.schedule.tilings import Tiling, tilings
@@ -22,7 +22,9 @@ KEPT = 32
 
 @dataclass(frozen=True)
 class Candidate:
+    unmet: tuple[bool, ...]  # For each thing that the options ask, whether it falls short.
     time: float
+    memory_time: float  # What its accesses alone would take.
     tiling: Tiling
     loop: tuple[int, ...]
     splits: int
@@ -30,9 +32,9 @@ class Candidate:
     way: Way
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=256)
 def candidates(demands: Demands, row: int | None, settings: Settings) -> tuple[Candidate, ...]:
-    """Fastest first. Asked for roles, it offers no others if any fit."""
+    """Fastest first."""
     # A streamed row is never whole on chip, so nothing can be kept for its columns.
     streamable = not any(
         each.reduced != {row} and row in each.kept | each.reduced for each in demands.reductions
@@ -45,22 +47,33 @@ def candidates(demands: Demands, row: int | None, settings: Settings) -> tuple[C
     ways = _ways(demands, row, settings)
     work = Work(demands, tiles, ways, settings)
     fit = occupancy(work, settings.target)
-    times = nanoseconds(load_of(work, fit), fit, settings.target)
+    load = load_of(work, fit)
     possible = fit.possible & ~(work.streamed & work.recompute)
     # What the options ask for comes first, wherever some candidate can give it.
     wishes = [work.roles] * bool(settings.warp_specialize)
     if settings.tma:
-        largest_first = (fits for each, fits in work.copied.items() if each.copy_axes)
-        wishes += [fit.spilled == 0, *largest_first]
-    for wish in wishes + [work.threads % WARPGROUP == 0] * bool(settings.warp_specialize):
-        possible = possible & wish if (possible & wish).any() else possible
-    times, splits, blocks, stages = np.broadcast_arrays(
-        np.where(possible, times, np.inf), fit.splits, fit.blocks_per_sm, fit.stages
+        wishes += [
+            fit.spilled == 0,
+            *(fits for each, fits in work.copied.items() if each.copy_axes),
+        ]
+    wishes += [work.threads % WARPGROUP == 0] * bool(settings.warp_specialize)
+    unmet = []
+    for wish in wishes:
+        unmet.append(not (possible & wish).any())
+        possible = possible if unmet[-1] else possible & wish
+    times, memory, splits, blocks, stages = np.broadcast_arrays(
+        np.where(possible, nanoseconds(load, fit, settings.target), np.inf),
+        memory_nanoseconds(load, fit, settings.target) * (1 + (fit.spilled > 0)),
+        fit.splits,
+        fit.blocks_per_sm,
+        fit.stages,
     )
     best = np.argsort(times, axis=None, kind="stable")[: min(KEPT, possible.sum())]
     return tuple(
         Candidate(
+            tuple(unmet),
             float(times[way, tile]),
+            float(memory[way, tile]),
             tiles[tile],
             work.loop if ways[way].waves else (),
             int(splits[way, tile]),
@@ -77,6 +90,6 @@ def _ways(demands: Demands, row: int | None, settings: Settings) -> list[Way]:
     if settings.warp_specialize is not False and any(each.copy_axes for each in demands.streams):
         shapes += itertools.product((1, 4), range(1, MAX_ROLE_BLOCKS + 1))
     is_packed = any(each.itemsize < 4 and not each.writes for each in demands.streams)
-    has_phases = row is not None and len(demands.kept.live_words) > 1
+    has_phases = row is not None and any(each.passes > 1 for each in demands.streams)
     modes = (False, True) if is_packed and has_phases else (False,)
     return [Way(*shape, recompute) for shape in shapes for recompute in modes]

@@ -17,30 +17,34 @@ from warpfuse.passes.roles import SCHEDULERS
 from warpfuse.passes.schedule.occupancy import Occupancy
 from warpfuse.passes.schedule.work import Array, Work, over
 
-LAUNCH_NS = 800
-FINISH_NS = 1500  # A small kernel that finishes partial results.
-BLOCK_START_NS = 300
-CLUSTER_START_NS = 500
-RING_START_NS = 400
-LOAD_NS = 700
-SHUFFLE_NS = 15
-BARRIER_NS = 100
-CLUSTER_EXCHANGE_NS = 500
-ISSUE_NS = 0.7  # For one instruction of a scheduler that has warps to choose from.
-LONE_WARP_NS = 1.2  # For one instruction of a warp on its own.
-TILE_INSTRUCTIONS = 30
-SM_BYTES_PER_NS = 64
-RUN_BYTES = 4  # What starting a new run of addresses costs.
-CACHED_COST = 0.1  # Of a byte from L2, beside one from memory.
-PARTIAL_COST = 2
-REREAD_COST = 0.6
-FINE_BLOCK_BYTES = 16000
-COARSE_DOUBLINGS = 4
-DISORDER = 0.02  # For each doubling of a block's bytes.
-CACHED_WAIT = 0.5  # Of a load's latency, for the small operands that no ring fetches.
-TAIL = 0.5  # Of a tile's time, in which the GPU drains.
-SPILL_COST = 0.03  # For each register that a thread lacks.
-SHARPNESS = 4  # How closely the total follows the largest of the three bounds.
+LAUNCH_NS = 840
+FINISH_NS = 1400  # A small kernel that finishes partial results.
+BLOCK_START_NS = 100
+CLUSTER_START_NS = 400
+RING_START_NS = 610
+LOAD_NS = 670
+SHUFFLE_NS = 4
+BARRIER_NS = 38
+CLUSTER_EXCHANGE_NS = 170
+ISSUE_NS = 0.35  # For one instruction of a scheduler that has warps to choose from.
+LONE_WARP_NS = 0.72  # For one instruction of a warp on its own.
+LINE_NS = 0.56  # For each cache line that a warp's access touches.
+RESCALE_NS = 55  # To merge states that have to be brought to one base first.
+RESCALE_COST = 0.42
+TILE_INSTRUCTIONS = 11
+SM_BYTES_PER_NS = 77
+RUN_BYTES = 3.7  # What starting a new run of addresses costs.
+CACHED_COST = 0.06  # Of a byte from L2, beside one from memory.
+PARTIAL_COST = 3.2
+REREAD_COST = 0.6  # Measured 0.3 while L2 still holds the row, which nothing promises.
+FINE_BLOCK_BYTES = 12000
+COARSE_DOUBLINGS = 6.1
+DISORDER = 0.024  # For each doubling of a block's bytes.
+CACHED_WAIT = 0.46  # Of a load's latency, for the small operands that no ring fetches.
+TAIL = 0.51  # Of a tile's time, in which the GPU drains.
+SPILL_COST = 0.02  # For each register that a thread lacks.
+LENGTH_COST = 1e-5  # For each instruction of code, so that of equals the quickest to compile wins.
+SHARPNESS = 3.2  # How closely the total follows the largest of the three bounds.
 
 
 class Load(NamedTuple):
@@ -54,6 +58,8 @@ class Load(NamedTuple):
     written_share: Array
     finishers: Array
     instructions: Array
+    lines: Array
+    rescales: Array
     chunks: Array
     warps: Array
     loads: Array
@@ -61,7 +67,7 @@ class Load(NamedTuple):
     shuffles: Array
     barriers: Array
     exchanges: Array
-    clustered: Array
+    cluster_doublings: Array
     roles: Array
 
 
@@ -84,6 +90,8 @@ def load_of(work: Work, fit: Occupancy) -> Load:
         written / sum(each.bytes for each in demands.streams),
         len({each.reduced for each in work.partial}),
         work.instructions,
+        work.lines(fit.trips),
+        any(each.words > 1 for each in work.complete),
         work.chunks,
         work.threads / WARP,
         work.chunks * passes + work.recompute * 0.3,
@@ -91,7 +99,7 @@ def load_of(work: Work, fit: Occupancy) -> Load:
         shuffles,
         barriers,
         exchanges,
-        work.cluster > 1,
+        np.log2(work.cluster),
         work.roles,
     )
 
@@ -101,27 +109,36 @@ def memory_nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
     bandwidth = np.minimum(target.bytes_per_ns, np.minimum(fit.blocks, fit.sms) * SM_BYTES_PER_NS)
     # Reads and writes mix best when many short blocks sweep over memory in order.
     coarseness = np.clip(np.log2(load.bytes / fit.blocks / FINE_BLOCK_BYTES), 0, COARSE_DOUBLINGS)
-    disorder = 1 + DISORDER * coarseness * (load.written_share > 0.1)
+    disorder = 1 + DISORDER * coarseness * np.minimum(3 * load.written_share, 1)
     return (moved * disorder + CACHED_COST * load.cached_bytes) / bandwidth
 
 
 def nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
     memory, waves = memory_nanoseconds(load, fit, target), fit.blocks / fit.slots
     instructions = (load.instructions + TILE_INSTRUCTIONS) * load.chunks
-    issuing = instructions * load.warps / SCHEDULERS * ISSUE_NS
+    instructions = instructions * (1 + RESCALE_COST * load.rescales)
+    issuing = load.warps * (
+        instructions / SCHEDULERS * ISSUE_NS + load.lines * load.chunks * LINE_NS
+    )
     issue = issuing * fit.trips * np.ceil(fit.blocks / fit.sms)
 
     busy = np.maximum(issuing, instructions * LONE_WARP_NS) + SHUFFLE_NS * load.shuffles
     busy = busy + BARRIER_NS * load.barriers + CLUSTER_EXCHANGE_NS * load.exchanges
+    busy = busy + RESCALE_NS * load.rescales
     waits = LOAD_NS * load.loads
     prefetched = np.maximum(
         busy + waits * load.thread_loads * CACHED_WAIT, (busy + waits) / np.maximum(fit.stages, 1)
     )
-    start = BLOCK_START_NS + CLUSTER_START_NS * load.clustered + RING_START_NS * load.roles
+    start = BLOCK_START_NS + CLUSTER_START_NS * load.cluster_doublings + RING_START_NS * load.roles
     block = start + fit.trips * np.where(load.roles, prefetched, busy + waits)
     latency = block * np.where(fit.trips > 1, np.ceil(waves), np.maximum(waves, 1))
 
     bound = (memory**SHARPNESS + issue**SHARPNESS + latency**SHARPNESS) ** (1 / SHARPNESS)
     drain = TAIL * (start + busy / load.chunks)
     finish = FINISH_NS * load.finishers + PARTIAL_COST * load.partial_bytes / target.bytes_per_ns
-    return LAUNCH_NS + drain + finish + bound * (1 + SPILL_COST * fit.spilled)
+    return (
+        LAUNCH_NS
+        + drain
+        + finish
+        + bound * (1 + SPILL_COST * fit.spilled + LENGTH_COST * load.instructions)
+    )

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.facts import Facts
-from warpfuse.dialects.nest import Nest
+from warpfuse.dialects.nest import DOT, FOLD, Nest
 from warpfuse.dialects.schedule import Schedule
 from warpfuse.dialects.target import VECTOR_BYTES
+from warpfuse.passes.axes import traffic
 from warpfuse.passes.schedule.candidates import Candidate, candidates
+from warpfuse.passes.schedule.cost import LAUNCH_NS, LOAD_NS
 from warpfuse.passes.schedule.demands import Demands, demands_of
-from warpfuse.passes.schedule.matmul import product_options
+from warpfuse.passes.schedule.matmul import product_price
 from warpfuse.passes.schedule.online import online, with_fused_products, without_dots
 from warpfuse.passes.schedule.partials import possible_rows
 
@@ -44,7 +47,7 @@ class Option:
 
 
 def options(nest: Nest, facts: Facts, finishing: bool = False) -> list[Option]:
-    """Every way to run the kernel, fastest first. A `finishing` kernel leaves no partial results."""
+    """The best ways to run the kernel, in order. A `finishing` one leaves no partial results."""
     settings = replace(facts.settings, choices=(), after=None)
     plain, found = with_fused_products(without_dots(nest)), []
     for form in filter(None, [plain, online(plain)]):
@@ -54,13 +57,23 @@ def options(nest: Nest, facts: Facts, finishing: bool = False) -> list[Option]:
         demands, shift = demands_of(form, facts)
         for candidate in (each for row in rows for each in candidates(demands, row, settings)):
             found.append(Option(form, demands, shift, candidate))
-    if settings.warp_specialize:
-        found = [each for each in found if each.candidate.budget.roles] or found
-    return sorted(found, key=lambda option: option.candidate.time)
+    return sorted(found, key=lambda option: (option.candidate.unmet, option.candidate.time))
 
 
-def best_time(nest: Nest, facts: Facts) -> float | None:
-    """In nanoseconds, or None if no schedule runs the kernel."""
-    if products := product_options(nest, facts):
-        return products[0].time
-    return next((option.candidate.time for option in options(nest, facts)), None)
+class Price(NamedTuple):
+    """In nanoseconds: the whole kernel, and its accesses alone."""
+
+    time: float
+    memory_time: float
+
+
+def price(nest: Nest, facts: Facts) -> Price | None:
+    """What the best schedule takes, or None if none runs the kernel."""
+    if not nest.of_kind(FOLD, DOT):
+        # With nothing to reduce, some tile always comes close to the memory's speed.
+        memory_time = sum(traffic(nest, facts).values()) / facts.target.bytes_per_ns
+        return Price(LAUNCH_NS + LOAD_NS + memory_time, memory_time)
+    if times := product_price(nest, facts):
+        return Price(*times)
+    best = next((option.candidate for option in options(nest, facts)), None)
+    return Price(best.time, best.memory_time) if best else None

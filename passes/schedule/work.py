@@ -15,7 +15,7 @@ import numpy as np
 
 from warpfuse.dialects.settings import Settings
 from warpfuse.dialects.shared_layout import LINE_BYTES, round_up
-from warpfuse.dialects.target import VECTOR_BYTES
+from warpfuse.dialects.target import VECTOR_BYTES, WARP
 from warpfuse.passes.copy_engine import MIN_COPY_BYTES, tile_obstacle
 from warpfuse.passes.schedule.demands import Arithmetic, Demands, PerElement, Reduction, Stream
 from warpfuse.passes.schedule.tilings import Tiling
@@ -160,6 +160,22 @@ class Work:
             total = total + self.count(reduction.kept | reduction.reduced) * masked
         return total
 
+    def lines(self, trips: Array) -> Array:
+        """The cache lines that one warp's accesses touch, for one tile or one chunk of it."""
+        inner, total = self.demands.inner, 0
+        for each in self.demands.streams:
+            is_along = each.contiguous == inner
+            vector = min(each.vector, self.demands.vector) if is_along else 1
+            spread = self.lanes[inner] * self.run[inner] * each.itemsize
+            lines = np.ceil(spread / LINE_BYTES) if is_along else self.lanes[inner]
+            if each.uniform or inner not in each.axes:
+                lines, vector = 1, self.demands.vector if each.uniform else 1
+            lines = lines * over(self.lanes, each.axes - {inner}) / vector
+            lines = np.where(self.is_turned(each), 3 * each.itemsize * WARP / LINE_BYTES, lines)
+            often = np.where(self.varies(each), self.passes(each), 1 / trips)
+            total = total + self.count(each.axes) * lines * often
+        return total
+
     def traffic(self) -> tuple[Array, Array, Array, Array]:
         """Bytes in whole sectors, the runs that they come in, bytes read again, bytes from L2."""
         demands, moved, runs, reread, cached = self.demands, 0, 0, 0, 0
@@ -173,14 +189,14 @@ class Work:
                 runs = runs + ~is_whole * size / run * (1 + each.writes)
                 size = np.where(is_whole, size, size * round_up(run, SECTOR_BYTES) / run)
             moved, reread = moved + size, reread + size * (self.passes(each) - 1)
-            if not each.writes and each.bytes > L1_BYTES // 2:
+            if not each.writes:
                 lacking = [a for a in range(len(self.tile)) if a not in each.axes]
                 uses = over(self.steps, lacking) / np.where(
                     self.varies(each) | ~self.looped,
                     1,
                     over(self.steps, set(lacking) & set(self.loop)),
                 )
-                cached = cached + each.bytes * (uses - 1)
+                cached = cached + each.bytes * (uses - 1) * min(1, (each.bytes / L1_BYTES) ** 0.5)
         return moved, runs, reread, cached
 
     def partial_bytes(self, splits: Array) -> Array:

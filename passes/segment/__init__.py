@@ -21,13 +21,13 @@ from warpfuse.dialects.settings import Settings, settings_of
 from warpfuse.passes.axes import normalize_axes
 from warpfuse.passes.base import Pass
 from warpfuse.passes.schedule.cost import LAUNCH_NS
-from warpfuse.passes.schedule.search import best_time
+from warpfuse.passes.schedule.search import Price, price
 from warpfuse.passes.segment.cuts import Cuts, Group
 from warpfuse.passes.segment.dissolve import dissolve
 from warpfuse.passes.segment.memory import Memory, share_scratch
 from warpfuse.passes.segment.placement import CONTRACT, Unfusable
 
-# A single kernel within this factor of the time to move the function's own bytes is not cut.
+# A single kernel whose accesses are within this factor of the function's own is not cut.
 GOOD_ENOUGH = 1.4
 
 
@@ -87,19 +87,20 @@ class _Segmenter:
         with contextlib.suppress(Unfusable):
             whole = self.cuts.group(self.memory.outputs, lambda node: False)
             ends = (*whole.inputs, *whole.roots)
-            moved = sum(self._size(node) * node.dtype.itemsize for node in ends)
-            if whole.time <= GOOD_ENOUGH * moved / self.facts.target.bytes_per_ns + 2 * LAUNCH_NS:
+            least = sum(self._size(node) * node.dtype.itemsize for node in ends)
+            enough = GOOD_ENOUGH * least / self.facts.target.bytes_per_ns + 2 * LAUNCH_NS
+            # No cut makes arithmetic quicker.
+            if whole.price.memory_time <= enough:
                 return [whole]
             options.append([whole])
         options.append(self.cuts.search())
         return min(options, key=lambda groups: sum(group.time for group in groups))
 
-    def _build(self, inside: Sequence[Node], roots: Sequence[Node]) -> tuple[Nest, float]:
+    def _build(self, inside: Sequence[Node], roots: Sequence[Node]) -> tuple[Nest, Price]:
         nest = normalize_axes(dissolve(inside, roots, self.memory.home, self._size), self.facts)
-        time = best_time(nest, self.facts)
-        if time is None:
+        if (found := price(nest, self.facts)) is None:
             raise Unfusable("their reductions do not fit one schedule")
-        return nest, time
+        return nest, found
 
     def _size(self, node: Node) -> int:
         return self.facts.typical(node.size)

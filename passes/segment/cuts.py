@@ -15,13 +15,15 @@ from dataclasses import dataclass
 
 from warpfuse.dialects.graph import Node, in_order
 from warpfuse.dialects.nest import Nest
+from warpfuse.passes.schedule.search import Price
 from warpfuse.passes.segment.placement import CONTRACT, REDUCE, Unfusable
 from warpfuse.passes.segment.views import VIEWS, behind_views
 
 MAX_OPERATIONS = 512  # In one kernel: the assembler's time grows faster than the code.
 NEAREST_READERS = 3
+CALL_NS = 2000  # Each launch also costs the host's time.
 
-type Build = Callable[[Sequence[Node], Sequence[Node]], tuple[Nest, float]]
+type Build = Callable[[Sequence[Node], Sequence[Node]], tuple[Nest, Price]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,11 @@ class Group:
     inside: tuple[Node, ...]
     inputs: tuple[Node, ...]
     nest: Nest
-    time: float
+    price: Price
+
+    @property
+    def time(self) -> float:
+        return self.price.time + CALL_NS
 
 
 @dataclass(frozen=True)

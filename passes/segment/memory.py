@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from warpfuse.dialects.expr import row_major_strides
 from warpfuse.dialects.graph import Graph, Node
-from warpfuse.dialects.nest import READ, WRITE, Nest, Scalars
+from warpfuse.dialects.nest import DOT, FOLD, READ, WRITE, Nest, Scalars, reduced_axes
 from warpfuse.dialects.plan import Buffer
 from warpfuse.passes.segment.dissolve import Home
 from warpfuse.passes.segment.views import behind_views
@@ -71,10 +71,13 @@ class Memory:
 
         # A thread that writes an element that only it reads has read it before. An element that
         # depends on no axis is read by every thread.
+        used = frozenset().union(*map(nest.spanned, nest.of_kind(FOLD, WRITE)))
+        summed = frozenset().union(*map(reduced_axes, nest.of_kind(DOT))) - used
+        spread = sum(extent != 1 and axis not in summed for axis, extent in enumerate(nest.extents))
         own = [
             {**write.attributes, "where": ()}
             for write in nest.writes
-            if 0 < len(nest.axes[write]) == sum(extent != 1 for extent in nest.extents)
+            if 0 < len(nest.axes[write]) == spread
         ]
         return any(map(reads, later)) or any(read.attributes not in own for read in reads(nest))
 
