@@ -82,9 +82,9 @@ class Site:
         return {f"g{n}": self.emit.resize(each, self.emit.index) for n, each in enumerate(values)}
 
     def index_operand(self, number: int, point: Point) -> ir.Value:
-        return element_at(
-            self.state.tiles[self.indices[number]], tile.Tile.of(self.indices[number]), point
-        )
+        held = tile.Tile.of(self.indices[number])
+        element = element_at(self.state.tiles[self.indices[number]], held, point)
+        return scalar(self.emit, element, held.dtype)
 
     def address(self, op: tile.Transfer, index: Expr, point: Point) -> tuple[ir.Value, int]:
         """A pointer that a thread's vectors can share, and the bytes from it to this one."""
@@ -237,7 +237,7 @@ def lower_checked(state: State, op: tile.Checked) -> list[Registers]:
     registers: Registers = {}
     failed = emit.constant(0, emit.i1)
     for point in held.registers:
-        index = scalar(emit, site.index_operand(0, point), held.dtype)
+        index = site.index_operand(0, point)
         # Padding may be anything, so it is dropped before it can steer an address.
         index = emit.select(site.test(conditions, point), index, emit.constant(0, emit.i64))
         is_valid = emit.compare("ult", index, op.limit)

@@ -89,3 +89,10 @@ def test_views_that_only_pytorch_can_take():
 def test_indexing_by_tensors():
     x, rows, columns = normal(5, 6, 7), integers(-5, 5, 3, 1), integers(-7, 7, 4)
     check(lambda x, i, j: (x[i, :, j], x[:, i, j], x[i]), (x, rows, columns), exact=True)
+
+
+def test_indexing_by_positions_that_are_counted_in_the_kernel():
+    def add_positions(x, table):
+        return x + F.embedding(torch.arange(x.shape[0], device=x.device) + 2, table)
+
+    check(add_positions, (normal(70, 8), normal(80, 8)), exact=True)
