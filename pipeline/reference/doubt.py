@@ -26,6 +26,7 @@ _EXACT_MATH = frozenset(
 )
 _ULPS_OF_A_FUNCTION = 4
 _ULPS_OF_A_SUM = 8  # Of the sum of the terms' magnitudes.
+_ULPS_OF_AN_FP8_PRODUCT = 2**11  # Hopper's tensor cores keep 13 of float32's 23 fraction bits.
 
 
 class Estimate(NamedTuple):
@@ -156,7 +157,8 @@ def _matmul(node: Node, value: Array, *operands: Estimate) -> Array:
     roundings = (functools.partial(matmul_operand, operand) for operand in node.operands)
     a, b = map(rounded, operands, roundings)
     size_a, size_b = (np.where(np.isfinite(x.value), abs(x.value), 0) for x in (a, b))
-    doubt = _ULPS_OF_A_SUM * _ulp(size_a @ size_b, node.dtype)
+    ulps = _ULPS_OF_AN_FP8_PRODUCT if node.operands[0].dtype.bits == 8 else _ULPS_OF_A_SUM
+    doubt = ulps * _ulp(size_a @ size_b, node.dtype)
     if a.doubt.any() or b.doubt.any():
         doubt = doubt + a.doubt @ (size_b + b.doubt) + size_a @ b.doubt
         doubt = np.where(np.isfinite(value), doubt, np.inf)

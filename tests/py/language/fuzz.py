@@ -164,7 +164,7 @@ def main():
                 message = failure(program, runner, [])
             print(f"seed {seed}: {message}\n    {program}", flush=True)
         if (done := seed + 1 - flags.first_seed) % 10 == 0 or done == flags.count:
-            bounded = f"{np.mean(shares):.1%} of elements were held to their own error bound"
+            bounded = f"{np.mean(shares or 0):.1%} of elements were held to their own error bound"
             print(f"{done - failures} of {done} programs are right; {bounded}", flush=True)
     return int(failures > 0)
 
