@@ -11,6 +11,15 @@ from language.running import sample, simulated
 from warpfuse.passes import segment
 
 PROGRAMS = {
+    "a streamed row is overwritten only in its last pass": Program(
+        [Operand((2, 600_000), "float32")],
+        ["v0 = wf.sum(abs(a0 - wf.mean(a0, axis=1, keepdims=True)), axis=1)", "a0 += 1"],
+        ["v0"],
+        sms=2,
+    ),
+    "a vector does not stray into a row that another block writes": Program(
+        [Operand((20, 3001), "bfloat16")], ["a0[...] = wf.softmax(a0)"], []
+    ),
     "a matmul of depth one sums nothing": Program(
         [Operand((5, 1), "float16"), Operand((1, 33), "float16")], ["v0 = a0 @ a1"], ["v0"]
     ),
@@ -39,7 +48,7 @@ def test_all_bits_of_a_shift_count_matter():
 
 
 def test_the_rounds_of_random_bits_are_no_candidates_for_cuts(monkeypatch):
-    priced = mock.Mock(wraps=segment.best_time)
-    monkeypatch.setattr(segment, "best_time", priced)
+    priced = mock.Mock(wraps=segment.price)
+    monkeypatch.setattr(segment, "price", priced)
     wf.fuse(lambda x: (wf.dropout(x), wf.dropout(x, 0.1))).compile(sample(64, 1024))
     assert 0 < priced.call_count < 50
