@@ -150,7 +150,10 @@ def lower_load(state: State, op: tile.Load) -> list[Registers]:
 def _load_across_edge(
     site: Site, op: tile.Load, conditions: Sequence[Expr], points: list[Point]
 ) -> list[ir.Value]:
-    """A vector that is wanted only in part is read whole, unless it runs past the buffer's end."""
+    """A vector that is wanted only in part is read whole, unless it runs past the buffer's end.
+
+    Nor is it in a written argument, where the rest may be another thread's to write.
+    """
     emit, facts, dtype, first = site.emit, site.state.facts, site.tile.dtype, points[0]
     buffer, width, gathered = facts.buffers[op.buffer], len(points), site.gathered(first)
     span = dot((extent - 1 for extent in buffer.shape), buffer.strides) + 1
@@ -163,11 +166,13 @@ def _load_across_edge(
         wanted = None
     at = site.at(op.index, first)
     fits = emit.all_of(emit.ranges.undecided([span - width - at]), gathered)
+    if buffer.written:
+        fits = emit.both(*(site.test(conditions, point) for point in (first, points[-1])))
     started = emit.all_of(emit.ranges.undecided([at]), gathered)
     words = ptx.load(
         emit, *site.address(op, at, first), dtype.itemsize * width, emit.both(wanted, fits, started)
     )
-    if fits is None or facts.is_multiple(span, width, new_guards=False):
+    if fits is None or (not buffer.written and facts.is_multiple(span, width, new_guards=False)):
         return words
     is_last = emit.both(wanted, emit.negate(fits))
     branch = ir.Operation.create("scf.if", [emit.i32] * len(words), [is_last], regions=2)

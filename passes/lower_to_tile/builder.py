@@ -80,6 +80,10 @@ class Builder:
         self._read(streamed, among=self._early_reads())
         along = [each for each in writes if self.axes[each] & streamed]
         last = max((phase_of[each] for each in along), default=0)
+        if any(self.facts.buffers[each.attributes["buffer"]].role == "argument" for each in along):
+            # A later pass over the row would read what a write in place has changed.
+            passes = (each[0] for each in reductions if self.nest.spanned(each[0]) & streamed)
+            last = max([last, *(phase_of[fold] for fold in passes)])
         for phase in range(max(phase_of.values()) + 1):
             due = [each for each in reductions if phase_of[each[0]] == phase]
             chunked = [each for each in due if self.nest.spanned(each[0]) & streamed]

@@ -76,6 +76,8 @@ class Writer:
         return self.random.random() > 1 - probability
 
     def shape(self):
+        if self.chance(0.015):  # Rows that no cluster holds.
+            return self.random.choice([1, 2]), self.random.choice([140_000, 262_144, 290_001])
         rank = self.random.choice([2, 2, 2, 2, 2, 3, 3, 3, 1, 1, 4, 4, 0, 5, 7])
         shape = [
             self.random.choice(self.random.choice([SMALL, MEDIUM, MEDIUM, LARGE]))
@@ -231,7 +233,10 @@ class Writer:
             value = eval(expression, {"wf": wf}, self.tensors)
         except (wf.Error, IndexError):
             return
-        if value.size <= 2 * MOST_ELEMENTS and expression not in self.tensors:
+        if (
+            value.size <= max(2 * MOST_ELEMENTS, self.tensors["a0"].size)
+            and expression not in self.tensors
+        ):
             self.names.append(name := f"v{len(self.lines)}")
             self.tensors[name] = value
             self.lines.append(f"{name} = {expression}")
@@ -274,14 +279,19 @@ class Writer:
             self.assign(self.random.choice(self.STEPS)(self, name, self.tensors[name]))
         extras = self.random.choices(self.names, k=self.random.choice([0, 0, 1, 1, 2]))
         self.results = list(dict.fromkeys([self.names[-1], *extras]))
-        if self.chance(0.25):
+        first = self.operands[0]
+        alike = [name for name in self.names[1:] if self.tensors[name].shape == first.shape]
+        in_place = alike and first.expanded is None and self.chance(0.2)
+        if in_place or self.chance(0.2):
             # What is returned or stored must not be a view of memory that the store changes.
             self.lines += [
                 f"{name} = wf.asarray({name}, copy=True)" for name in self.results if name[0] == "v"
             ]
-            stored = self.results.pop(0)
+            if in_place:
+                self.lines.append(f"a0[...] = {self.random.choice(alike)}")
+            else:
+                self.lines.append(self.store(self.results.pop(0)))
             self.results = [name for name in self.results if name[0] == "v"]
-            self.lines.append(self.store(stored))
 
 
 def draw_program(random, on_gpu=False):
@@ -307,6 +317,6 @@ def draw_program(random, on_gpu=False):
         if rows > 16 and writer.chance(0.3)
         else None
     )
-    sms, rank = random.choice([None, None, 2, 8]), random.choice([0, 0, random.randrange(40)])
+    sms, rank = random.choice([None, None, 1, 2, 8]), random.choice([0, 0, random.randrange(40)])
     drawn = options, unknown_strides, other_rows, sms, rank
     return Program(writer.operands, writer.lines, writer.results, *drawn)
