@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 from fusion.random_graphs import Generator
+from fusion.samples import FORCED, sample
 from mlir import ir
 
 import warpfuse as wf
@@ -63,13 +64,18 @@ def test_threads_compile_side_by_side():
         assert list(pool.map(simplified, graphs)) == list(map(simplified, graphs))
 
 
-def test_an_old_context_is_freed():
-    with session() as context:
-        ir_text(Generator(0).graph(steps=10), after="simplify")
-        old = weakref.ref(context)
-    del context
+def use_up_the_context():
     for _ in range(SESSIONS_PER_CONTEXT):
         with session():
             pass
+
+
+def test_an_old_context_is_freed():
+    use_up_the_context()  # The exceptions of other tests still hold that one.
+    with session() as context:
+        ir_text(sample("rmsnorm"), after="lower-to-nvvm", **FORCED)
+        old = weakref.ref(context)
+    del context
+    use_up_the_context()
     gc.collect()
     assert old() is None
