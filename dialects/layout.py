@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from warpfuse.dialects.expr import ZERO, Expr
+from warpfuse.dialects.pictures import threads_picture
 from warpfuse.dialects.target import WARP
 
-type Level = Literal["reg", "lane", "warp"]
+type Level = Literal["reg", "lane", "warp", "block"]
 type Point = tuple[int, ...]
 
 THREAD = "_thread"
@@ -39,7 +40,8 @@ class Layout:
 
     The digits of an axis make up an element's coordinate, and the digits of a level make up the
     number of its register, lane or warp. In a tensor whose extent along an axis is 1, the threads
-    that differ only in that axis hold copies.
+    that differ only in that axis hold copies. A `block` digit interleaves the tiles of several
+    blocks: each holds only the elements for which it is 0, counted from its own origin.
     """
 
     digits: tuple[Digit, ...]
@@ -57,13 +59,16 @@ class Layout:
     def parse(text: str) -> Layout:
         digits = []
         for word in text.split():
-            if not (match := re.fullmatch(r"(reg|lane|warp)([1-9]\d{0,2})@(\d\d?)", word)):
+            if not (match := re.fullmatch(r"(reg|lane|warp|block)([1-9]\d{0,2})@(\d\d?)", word)):
                 raise ValueError(f"'{word}' is not a digit such as lane32@1")
             digits.append((match[1], int(match[2]), int(match[3])))
         return Layout.of(digits)  # type: ignore[arg-type]
 
     def __str__(self) -> str:
         return " ".join(f"{level}{size}@{axis}" for level, size, axis in self.digits)
+
+    def _repr_svg_(self) -> str:
+        return threads_picture(self)._repr_svg_()
 
     def count(self, level: Level, axes: Collection[int] | None = None) -> int:
         """How many registers, lanes or warps the axes are spread over."""
@@ -89,7 +94,7 @@ class Layout:
     @functools.cached_property
     def placed(self) -> tuple[PlacedDigit, ...]:
         strides: dict[int, int] = {}
-        places = {"reg": 1, "lane": 1, "warp": WARP}
+        places = {"reg": 1, "lane": 1, "warp": WARP, "block": 1}
         placed = []
         for level, size, axis in self.digits:
             placed.append(PlacedDigit(level, size, axis, strides.get(axis, 1), places[level]))
@@ -107,7 +112,7 @@ class Layout:
 
     def start(self, axis: int) -> Expr:
         """Where a thread's first element lies along the axis."""
-        digits = [d for d in self.placed if d.level != "reg" and d.axis == axis]
+        digits = [d for d in self.placed if d.level in ("lane", "warp") and d.axis == axis]
         return sum((self._value(digit) * digit.stride for digit in _joined(digits)), ZERO)
 
     def number(self, level: Level, axes: Collection[int]) -> Expr:

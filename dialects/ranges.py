@@ -141,7 +141,8 @@ def without_remainders(expr: Expr, chosen: Iterable[str] | None = None) -> Expr:
 
     def replace(part: str) -> Expr:
         if isinstance(part, Call) and _is_remainder(part) and part in expanded:
-            return part.left - part.right * (part.left // part.right)
+            dividend = without_remainders(part.left) if chosen is None else part.left
+            return dividend - part.right * (part.left // part.right)
         return Expr.of(part)
 
     return expr.rewrite(replace)

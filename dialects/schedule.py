@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from warpfuse.dialects.expr import ONE, ZERO, Expr, ceil_div, product
 from warpfuse.dialects.layout import Layout
+from warpfuse.dialects.nest import axis_name
 from warpfuse.dialects.target import MmaUnit
 
 BLOCK, TRIP, CHUNK, PIECE = "_block", "_trip", "_chunk", "_piece"
@@ -55,7 +56,9 @@ class Schedule:
     streamed: bool = False
     loop: tuple[int, ...] = ()
     splits: int = 1
-    shift: Expr = ZERO  # How far a tile starts early along `inner`, so that vectors are aligned.
+    # How far a tile starts early along `inner`, so that vectors are aligned. The layout interleaves
+    # the axis that it depends on, so that all of a block's rows have the same.
+    shift: Expr = ZERO
     budget: Budget = Budget()
     product: Product | None = None
     recompute: bool = False  # Each phase starts again from the reads, which take fewer registers.
@@ -73,9 +76,13 @@ class Geometry:
         fixed = (*schedule.loop, schedule.row)
         spread = [axis for axis in range(len(extents)) if axis not in fixed]
         places = product(self.steps[axis] for axis in spread)
-        self.grid = places * schedule.splits * schedule.cluster
+        self.interleaved = {d.axis: d.size for d in schedule.layout.digits if d.level == "block"}
+        turns = schedule.layout.count("block")
+        self.grid = places * schedule.splits * turns * schedule.cluster
 
         cluster, self.rank_in_cluster = divmod(Expr.of(BLOCK), schedule.cluster)
+        cluster, self.turn = divmod(cluster, turns)
+        self.shift = schedule.shift.substitute({axis_name(a): self.turn for a in self.interleaved})
         self.split, place = divmod(cluster, places) if schedule.splits > 1 else (ZERO, cluster)
         looped = product(self.steps[axis] for axis in schedule.loop)
         self.trips = ceil_div(looped - self.split, schedule.splits)
@@ -90,7 +97,10 @@ class Geometry:
         if schedule.row is not None:
             chunk = Expr.of(CHUNK) if in_row and schedule.streamed else ZERO
             steps[schedule.row] = chunk * schedule.cluster + self.rank_in_cluster
-        return tuple(steps[axis] * size for axis, size in enumerate(self.tile))
+        return tuple(
+            steps[axis] * size + self.turn * (axis in self.interleaved)
+            for axis, size in enumerate(self.tile)
+        )
 
     def accumulates(self, reduced: Collection[int]) -> bool:
         """Whether a reduction over these axes goes on from one trip of the loop to the next."""
@@ -101,14 +111,13 @@ class Geometry:
         schedule = self.schedule
         number, count, covered = ZERO, ONE, [schedule.row]
         if self.accumulates(reduced):
-            number, count, covered = (
-                self.split,
-                Expr.of(schedule.splits),
-                [*covered, *schedule.loop],
-            )
+            number, count = self.split, Expr.of(schedule.splits)
+            covered += schedule.loop
         for axis in sorted(set(reduced).difference(covered)):
             number = number * self.steps[axis] + self.coordinates[axis]
             count *= self.steps[axis]
+        for turns in (size for axis, size in self.interleaved.items() if axis in reduced):
+            number, count = number * turns + self.turn, count * turns
         return number, count
 
     def _steps(self, axis: int, extent: Expr) -> Expr:

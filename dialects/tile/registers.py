@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 from mlir import ir
@@ -14,6 +15,7 @@ from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.graph import REDUCTIONS
 from warpfuse.dialects.kernel import Addressed, Conditional, PlanOp
+from warpfuse.dialects.nest import axis_name
 from warpfuse.dialects.settings import Settings
 from warpfuse.dialects.tile.control import threads_of
 from warpfuse.dialects.tile.products import Mma
@@ -62,7 +64,13 @@ class Transfer(Placed, Addressed):
 
     def widest_vector(self, axis: int, facts: Facts) -> int:
         run = self.tile.layout.run(axis) if axis in self.tile.axes else 1
-        return global_vector(self.access, axis, run, facts, self.origin[axis])
+        interleaved = {
+            axis_name(each): self.origin[each] + Expr.of(axis_name(each)) * size
+            for level, size, each in self.tile.layout.digits
+            if level == "block"
+        }
+        access = replace(self.access, index=self.index.substitute(interleaved))
+        return global_vector(access, axis, run, facts, self.origin[axis])
 
     def verify(self) -> None:
         super().verify()

@@ -34,16 +34,13 @@ class Site:
         self.indices = op.operands if gathers else []
         self.names = [axis_name(axis) for axis in range(len(op.origin))]
         self.firsts = [each + self.tile.layout.start(axis) for axis, each in enumerate(op.origin)]
-        # A shifted origin names the row's coordinate, and is put in first.
-        self.shifted = {
-            n: each for n, each in zip(self.names, self.firsts, strict=True) if axes_in([each])
-        }
+        self.origin = op.origin
         self._linear: dict[Expr, tuple[Expr, list[int]] | None] = {}
 
     def at(self, expr: Expr, point: Point) -> Expr:
         if expr not in self._linear:
             slopes = [expr.coefficient(name) for name in self.names]
-            if self.shifted or not all(each is not None and each.is_constant for each in slopes):
+            if not all(each is not None and each.is_constant for each in slopes):
                 self._linear[expr] = None
             else:
                 self._linear[expr] = (
@@ -60,7 +57,7 @@ class Site:
         for axis in axes:
             name, extent = self.names[axis], kernel.extents[axis]
             run, side = self.tile.layout.run(axis), self.tile.layout.extent(axis)
-            if name in self.shifted:
+            if not facts.is_multiple(self.origin[axis], run, new_guards=False):  # It is shifted.
                 edges.append(Expr.of(name))
             elif axis in kernel.ragged:
                 pass
@@ -100,8 +97,6 @@ class Site:
         values = {
             n: first + by for n, first, by in zip(self.names, self.firsts, point, strict=True)
         }
-        if self.shifted:
-            values |= {name: values[name].substitute(values) for name in self.shifted}
         return self.emit.ranges.simplify(expr.substitute(values))
 
 

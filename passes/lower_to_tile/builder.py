@@ -25,7 +25,6 @@ from warpfuse.dialects.nest import (
     WRITE,
     Axes,
     Nest,
-    axes_in,
     reduced_axes,
 )
 from warpfuse.dialects.schedule import CHUNK, TRIP, Schedule
@@ -46,12 +45,7 @@ class Builder:
         self.geometry = geometry_of(schedule, nest.extents)
         self.values: collections.ChainMap[Node, ir.Value] = collections.ChainMap()
         self.in_loop = False
-        # With a shift, which columns a thread holds depends on the row.
-        moving = axes_in([schedule.shift])
-        self.axes = {
-            node: axes | moving if schedule.inner in axes else axes
-            for node, axes in nest.axes.items()
-        }
+        self.axes = nest.axes
         reductions = collections.defaultdict(list)
         for fold in nest.of_kind(FOLD):
             reductions[fold.attributes["kind"], fold.operands, reduced_axes(fold)].append(fold)
@@ -169,7 +163,7 @@ class Builder:
     def _origin(self, axes: Axes) -> tuple[Expr, ...]:
         schedule = self.schedule
         origin = self.geometry.origin(self.in_loop, schedule.row in axes)
-        shift = schedule.shift if schedule.inner in axes else ZERO
+        shift = self.geometry.shift if schedule.inner in axes and schedule.shift else ZERO
         return tuple(each - shift * (axis == schedule.inner) for axis, each in enumerate(origin))
 
     def _value(self, wanted: Node) -> ir.Value:

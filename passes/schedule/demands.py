@@ -82,14 +82,15 @@ class Demands:
     cross: int | None
     vector: int
     shifted: bool
+    turns: tuple[int, ...]  # Over how many blocks each axis is interleaved.
     streams: tuple[Stream, ...]
     reductions: tuple[Reduction, ...]
     kept: Arithmetic  # With values kept from phase to phase.
     recomputed: Arithmetic
 
 
-def demands_of(nest: Nest, facts: Facts) -> tuple[Demands, Expr]:
-    """The demands, and the shift that aligns the kernel's vectors if it needs one."""
+def demands_of(nest: Nest, facts: Facts, whole: Axes) -> tuple[Demands, Expr]:
+    """The demands, and the shift that aligns vectors. A cluster must have the `whole` axes."""
     moved = traffic(nest, facts)
     strides = {each: {a: stride(each, a, facts) for a in sorted(nest.axes[each])} for each in moved}
     contiguous = {
@@ -106,7 +107,7 @@ def demands_of(nest: Nest, facts: Facts) -> tuple[Demands, Expr]:
 
     along = [each for each in large if contiguous[each] == inner]
     full = VECTOR_BYTES // max((each.dtype.itemsize for each in along), default=VECTOR_BYTES)
-    shift = ZERO if cross is not None else _aligning_shift(nest, along, inner, full, facts)
+    shift = ZERO if cross is not None else _aligning_shift(nest, along, inner, full, facts, whole)
     streams = {}
     for node, count in moved.items():
         access, axis, size = Access.of(node, nest), contiguous[node], node.dtype.itemsize
@@ -135,6 +136,7 @@ def demands_of(nest: Nest, facts: Facts) -> tuple[Demands, Expr]:
         cross,
         vector,
         bool(shift),
+        tuple(_period(shift, full) if a in axes_in([shift]) else 1 for a in range(nest.rank)),
         tuple(streams.values()),
         tuple(reductions),
         *(_arithmetic(nest, streams, inner, vector, again) for again in (False, True)),
@@ -142,7 +144,9 @@ def demands_of(nest: Nest, facts: Facts) -> tuple[Demands, Expr]:
     return demands, shift
 
 
-def _aligning_shift(nest: Nest, along: Sequence[Node], inner: int, full: int, facts: Facts) -> Expr:
+def _aligning_shift(
+    nest: Nest, along: Sequence[Node], inner: int, full: int, facts: Facts, whole: Axes
+) -> Expr:
     """If rows start off a vector's edge, and mostly alike, how far before each the edge is."""
     accesses = [Access.of(each, nest) for each in along]
     if not accesses or global_vector(accesses[0], inner, full, facts) == full:
@@ -152,13 +156,18 @@ def _aligning_shift(nest: Nest, along: Sequence[Node], inner: int, full: int, fa
     if is_short or inner in axes_in([start]) or accesses[0].gathered is not None:
         return ZERO
     shift = start % full
-    # A thread's columns then change from row to row, so nothing may be kept by column.
-    for user in (each for each in nest.of_kind(FOLD, WRITE) if inner in nest.spanned(each)):
-        keeps_columns = user.op == FOLD and inner in nest.axes[user]
-        if keeps_columns or not axes_in([shift]) <= nest.spanned(user):
-            return ZERO
+    rows = axes_in([shift])
+    if len(rows) > 1 or rows & whole or shift.calls()[:-1] or (rows and not _period(shift, full)):
+        return ZERO
     aligned = [global_vector(each, inner, full, facts, -shift) == full for each in accesses]
     return shift if aligned[0] and 2 * sum(aligned) > len(aligned) else ZERO
+
+
+def _period(shift: Expr, full: int) -> int:
+    """After how many rows the shift repeats, or 0 if it is not known to."""
+    [name] = map(axis_name, axes_in([shift]))
+    periods = (1 << bits for bits in range(full.bit_length()))
+    return next((p for p in periods if shift.substitute({name: Expr.of(name) + p}) == shift), 0)
 
 
 def _arithmetic(

@@ -64,7 +64,9 @@ def occupancy(work: Work, target: Target) -> Occupancy:
     # A cluster stays within one group of SMs, and large ones leave part of each group unused.
     sms = np.where(work.cluster <= 2, target.sms, max(1, target.sms * 10 // 11))
     slots = np.maximum(sms * blocks_per_sm // work.cluster, 1) * work.cluster
-    looped = np.where(work.looped, over(work.steps, work.loop), 1)
+    looped = np.where(
+        work.looped, over(work.steps, work.loop) / over(work.demands.turns, work.loop), 1
+    )
     places = work.steps.prod(axis=0) / looped
     splits = np.clip(slots * work.waves // places, 1, looped)
     possible = possible & ((work.waves <= 1) | (2 * splits <= looped))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.facts import Facts
+from warpfuse.dialects.layout import Digit, Layout
 from warpfuse.dialects.nest import DOT, FOLD, Nest
 from warpfuse.dialects.schedule import Schedule
 from warpfuse.dialects.target import VECTOR_BYTES
@@ -31,8 +32,9 @@ class Option:
     def schedule(self) -> Schedule:
         candidate, demands, tiling = self.candidate, self.demands, self.candidate.tiling
         sizes = (each.itemsize for each in demands.streams if each.contiguous == demands.cross)
+        turns = [Digit("block", size, axis) for axis, size in enumerate(demands.turns)]
         return Schedule(
-            tiling.layout(),
+            Layout.of([*turns, *tiling.layout().digits]),
             demands.inner,
             tiling.turned(VECTOR_BYTES // next(sizes)) if tiling.crossed else None,
             tiling.row,
@@ -52,11 +54,11 @@ def options(nest: Nest, facts: Facts, finishing: bool = False) -> list[Option]:
     plain, found = with_fused_products(without_dots(nest)), []
     for form in filter(None, [plain, online(plain)]):
         rows = [row for row in possible_rows(form) if row is not None or not finishing]
-        if not rows:
-            continue
-        demands, shift = demands_of(form, facts)
-        for candidate in (each for row in rows for each in candidates(demands, row, settings)):
-            found.append(Option(form, demands, shift, candidate))
+        for row in rows:
+            demands, shift = demands_of(form, facts, frozenset([] if row is None else [row]))
+            found += [
+                Option(form, demands, shift, each) for each in candidates(demands, row, settings)
+            ]
     return sorted(found, key=lambda option: (option.candidate.unmet, option.candidate.time))
 
 

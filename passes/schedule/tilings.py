@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from warpfuse.dialects.layout import Layout, Level
+from warpfuse.dialects.shared_layout import LINE_BYTES
 from warpfuse.dialects.target import MAX_THREADS, VECTOR_BYTES, WARP, WARPGROUP, Target
 from warpfuse.passes.schedule.demands import Demands
 
 MAX_ELEMENTS = 128  # Of one value in one thread.
 MAX_REPEATS = 16
-LANES_PER_LINE = 8
 
 
 class Side(NamedTuple):
@@ -87,6 +87,8 @@ def tilings(demands: Demands, row: int | None, target: Target) -> Iterator[Tilin
         else [1, *(r for r in (2, 4, 8) if r * min(turned) <= VECTOR_BYTES)]
     )
 
+    widest = max((each.itemsize for each in demands.streams if each.contiguous == inner), default=4)
+    line = min(WARP, max(8, LINE_BYTES // (demands.vector * widest)))
     totals = (128, 256, 512) if demands.reductions else (128, 256)
     most = 32 if demands.cross is None and (row is not None or not reduced) else 64
     shapes = [(run, 1) for run in runs[1:]] + [(1, 1 << n) for n in range(5 if free else 1)]
@@ -104,7 +106,7 @@ def tilings(demands: Demands, row: int | None, target: Target) -> Iterator[Tilin
             can_cross = demands.cross is not None and sides[demands.cross].extent > 1
             for crossed in [False] * (run == 1) + [True] * can_cross:
                 # For a transpose the first axis takes only the lanes of one line.
-                lanes = _lanes(sides, order, LANES_PER_LINE if crossed else WARP)
+                lanes = _lanes(sides, order, line if crossed else WARP)
                 if math.prod(lanes) == WARP:
                     yield Tiling(sides, order, lanes, row, cluster, streamed, crossed)
 

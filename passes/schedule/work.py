@@ -55,7 +55,8 @@ class Work:
             recompute > 0,
         )
 
-        self.steps = -(-np.array(demands.sizes)[:, None] // self.tile) * 1.0
+        turns = np.array(demands.turns)[:, None]
+        self.steps = np.ceil(np.array(demands.sizes)[:, None] / self.tile / turns) * turns
         self.chunks = np.ones(len(tilings))
         if self.row is not None:
             self.chunks = np.ceil(self.steps[self.row] / self.cluster)
@@ -70,8 +71,7 @@ class Work:
 
     def count(self, axes: Iterable[int]) -> Array:
         """The elements that one thread holds of a value with these axes."""
-        moves = self.demands.shifted and self.demands.inner in axes
-        return over(self.elements, range(len(self.elements)) if moves else axes)
+        return over(self.elements, axes)
 
     def tile_bytes(self, stream: Stream) -> Array:
         return over(self.tile, stream.axes) * stream.itemsize
@@ -185,9 +185,10 @@ class Work:
                 is_direct = each.writes & ~self.is_turned(each) & (axis != demands.inner)
                 elements = np.where(is_direct, self.lanes[axis], self.tile[axis])
                 run = np.minimum(elements, demands.sizes[axis]) * each.itemsize
+                sectors = round_up(run, SECTOR_BYTES) + demands.shifted * SECTOR_BYTES / 2
                 is_whole = (elements >= demands.sizes[axis]) & each.dense
                 runs = runs + ~is_whole * size / run * (1 + each.writes)
-                size = np.where(is_whole, size, size * round_up(run, SECTOR_BYTES) / run)
+                size = np.where(is_whole, size, size * sectors / run)
             moved, reread = moved + size, reread + size * (self.passes(each) - 1)
             if not each.writes:
                 lacking = [a for a in range(len(self.tile)) if a not in each.axes]
@@ -203,7 +204,11 @@ class Work:
         total = 0
         for each in self.partial:
             spread = each.reduced - {self.row}
-            carried = splits * over(self.steps, spread.difference(self.loop))
+            carried = (
+                splits
+                * over(self.demands.turns, self.loop)
+                * over(self.steps, spread.difference(self.loop))
+            )
             parts = np.where(self.accumulates(each), carried, over(self.steps, spread))
             total = (
                 total + parts * math.prod(self.demands.sizes[a] for a in each.kept) * each.words * 4
