@@ -61,6 +61,7 @@ class Schedule:
     shift: Expr = ZERO
     budget: Budget = Budget()
     product: Product | None = None
+    backwards: bool = False  # Blocks start at the far end, which the kernel before left in L2.
     recompute: bool = False  # Each phase starts again from the reads, which take fewer registers.
 
 

@@ -20,6 +20,7 @@ class Kernel(Explained, name="tile.kernel", regions=1):
     grid = Attribute(Expr, ONE)
     block = Attribute(tuple[int, ...])
     cluster = Attribute(int, 1)
+    backwards = Attribute(bool, False)  # Blocks are numbered from the last to start.
     budget = Attribute(Budget, Budget())
     registers = Attribute(int, 0)  # Of each thread at entry, where roles pass them on.
     shared_bytes = Attribute(int, 0)

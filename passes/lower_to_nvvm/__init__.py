@@ -94,7 +94,12 @@ def _lower(kernel: tile.Kernel, facts: Facts) -> Launch:
         block = special("ctaid.x")
         variables = {
             THREAD: (special("tid.x"), Expr.of(kernel.threads)),
-            BLOCK: (block, kernel.grid),
+            BLOCK: (
+                emit.op("arith.subi", emit.expr(kernel.grid - 1), block)
+                if kernel.backwards
+                else block,
+                kernel.grid,
+            ),
             RANK: (emit.by("arith.remui", block, kernel.cluster), Expr.of(kernel.cluster)),
         }
         with emit.scope(variables):

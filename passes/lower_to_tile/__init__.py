@@ -40,6 +40,7 @@ class LowerToTile(Pass):
                             grid=builder.geometry.grid,
                             block=(schedule.layout.threads,),
                             cluster=schedule.cluster,
+                            backwards=schedule.backwards,
                             budget=schedule.budget,
                             ragged=builder.geometry.ragged,
                         )

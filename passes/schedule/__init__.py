@@ -10,7 +10,8 @@ from mlir import ir
 from warpfuse.dialects.facts import Facts, facts_of
 from warpfuse.dialects.kernel import KernelOp, PlanOp
 from warpfuse.dialects.nest import Nest, axis_name
-from warpfuse.dialects.schedule import Geometry
+from warpfuse.dialects.schedule import Geometry, Schedule
+from warpfuse.passes.axes import large_accesses
 from warpfuse.passes.base import Pass
 from warpfuse.passes.matmul.geometry import geometry_of
 from warpfuse.passes.schedule.matmul import ProductOption, product_options
@@ -31,37 +32,49 @@ class ChooseSchedule(Pass):
     def run(self, module: ir.Operation) -> None:
         for plan in PlanOp.within(module):
             kernels = [kernel for kernel in KernelOp.within(plan) if not kernel.schedule]
-            counts: list[int] = []
             with facts_of(plan, module) as facts:
+                scheduler = _Scheduler(facts)
                 for kernel in kernels:
                     with ir.InsertionPoint(kernel.operation):
-                        _schedule(kernel, kernel.nest(), kernel.name, kernel.notes, facts, counts)
+                        scheduler.add(kernel, kernel.nest(), kernel.name, kernel.notes)
                     kernel.operation.erase()
-            if kernels:
-                plan.candidates, plan.origins = tuple(counts), tuple(range(len(counts)))
+            if counts := tuple(scheduler.counts):
+                plan.candidates, plan.origins = counts, tuple(range(len(counts)))
 
 
-def _schedule(
-    origin: KernelOp, nest: Nest, name: str, notes: tuple[str, ...], facts: Facts, counts: list[int]
-) -> None:
-    """Builds the scheduled kernel and its finishers. `counts` gets their numbers of candidates."""
-    finishing, settings = name != origin.name, facts.settings
-    if finishing:
-        # Too small to gain from the copy engine, whatever the options ask of the main kernel.
-        facts.settings = replace(settings, tma=False, warp_specialize=False)
-    ranked = product_options(nest, facts) or options(nest, facts, finishing)
-    facts.settings = settings
-    if not ranked:
-        origin.fail("has reductions that no schedule can run together", "Cut it in two.")
-    chosen = ranked[min(settings.choice(len(counts)), len(ranked) - 1)]
-    counts.append(len(ranked))
-    schedule = chosen.schedule()
-    geometry = geometry_of(schedule, chosen.nest.extents)
-    main, finishers = split_partials(chosen.nest, geometry, facts)
-    KernelOp.of(main, name=name, schedule=schedule, notes=(*notes, *_describe(chosen, geometry)))
-    for number, finisher in enumerate(finishers):
-        note = f"cut: finishes the partial results of {name}, in a fixed order"
-        _schedule(origin, finisher, f"{name}_finish{number}", (note,), facts, counts)
+class _Scheduler:
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.counts: list[int] = []  # Of each kernel's candidates.
+        self.cached: set[str] = set()  # The buffers whose far end is likely still in L2.
+
+    def add(self, origin: KernelOp, nest: Nest, name: str, notes: tuple[str, ...]) -> None:
+        """Builds the scheduled kernel, and then its finishers."""
+        facts, finishing = self.facts, name != origin.name
+        settings = facts.settings
+        if finishing:
+            # Too small to gain from the copy engine, whatever the options ask of the main kernel.
+            facts.settings = replace(settings, tma=False, warp_specialize=False)
+        ranked = product_options(nest, facts) or options(nest, facts, finishing)
+        facts.settings = settings
+        if not ranked:
+            origin.fail("has reductions that no schedule can run together", "Cut it in two.")
+        chosen = ranked[min(settings.choice(len(self.counts)), len(ranked) - 1)]
+        self.counts.append(len(ranked))
+        schedule = chosen.schedule() if finishing else self._directed(chosen.schedule(), nest)
+        geometry = geometry_of(schedule, chosen.nest.extents)
+        main, finishers = split_partials(chosen.nest, geometry, facts)
+        notes = (*notes, *_describe(chosen, geometry))
+        KernelOp.of(main, name=name, schedule=schedule, notes=notes)
+        for number, finisher in enumerate(finishers):
+            note = f"cut: finishes the partial results of {name}, in a fixed order"
+            self.add(origin, finisher, f"{name}_finish{number}", (note,))
+
+    def _directed(self, schedule: Schedule, nest: Nest) -> Schedule:
+        large = {each.attributes["buffer"] for each in large_accesses(nest, self.facts)}
+        backwards = not schedule.loop and not large.isdisjoint(self.cached)
+        self.cached = set() if backwards else large
+        return replace(schedule, backwards=backwards)
 
 
 def _describe(option: Option | ProductOption, geometry: Geometry) -> list[str]:
@@ -84,6 +97,8 @@ def _describe(option: Option | ProductOption, geometry: Geometry) -> list[str]:
         notes.append(
             f"schedule: persistent; the steps along {looped} are dealt out {schedule.splits} ways"
         )
+    if schedule.backwards:
+        notes.append("schedule: runs backwards, to start with what the kernel before left in L2")
     if schedule.cross:
         notes.append(f"schedule: transposed operands are moved in the layout '{schedule.cross}'")
     if schedule.shift:

@@ -13,6 +13,7 @@ from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.graph import Node
 from warpfuse.dialects.nest import (
     CONSTANT,
+    COORDINATE,
     FOLD,
     READ,
     WRITE,
@@ -139,7 +140,7 @@ def demands_of(nest: Nest, facts: Facts, whole: Axes) -> tuple[Demands, Expr]:
         tuple(_period(shift, full) if a in axes_in([shift]) else 1 for a in range(nest.rank)),
         tuple(streams.values()),
         tuple(reductions),
-        *(_arithmetic(nest, streams, inner, vector, again) for again in (False, True)),
+        *(_arithmetic(nest, facts, streams, inner, vector, again) for again in (False, True)),
     )
     return demands, shift
 
@@ -171,7 +172,12 @@ def _period(shift: Expr, full: int) -> int:
 
 
 def _arithmetic(
-    nest: Nest, streams: Mapping[Node, Stream], inner: int, vector: int, recomputed: bool
+    nest: Nest,
+    facts: Facts,
+    streams: Mapping[Node, Stream],
+    inner: int,
+    vector: int,
+    recomputed: bool,
 ) -> Arithmetic:
     """Reads come first, and every other value in the first phase that needs it, or in each."""
     share: dict[Node, float] = {}  # Of a thread's elements, how many differ.
@@ -180,6 +186,10 @@ def _arithmetic(
         varying = [share[each] for each in node.operands if inner in nest.axes[each]]
         is_uniform = node in streams and streams[node].uniform
         share[node] = 1 / vector if is_uniform else max(varying, default=1)
+        if node.op == COORDINATE and inner in nest.axes[node]:
+            at = (collections.defaultdict(int, {axis_name(inner): i}) for i in range(vector))
+            index = node.attributes["index"].substitute(dict.fromkeys(facts.examples, vector))
+            share[node] = len(set(map(index.evaluate, at))) / vector
         phases = nest.needed_in[node]
         is_early = node.op == READ and not (recomputed and nest.can_wait(node))
         born[node] = last_use[node] = -1 if is_early else min(phases) - (node.op == READ)
