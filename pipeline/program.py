@@ -10,6 +10,7 @@ import numpy as np
 
 from warpfuse.code import Code, WrittenCode
 from warpfuse.dialects.dtypes import DType
+from warpfuse.dialects.pictures import Pictures
 from warpfuse.dialects.plan import Kernel, Plan
 from warpfuse.explain import explain
 from warpfuse.options import Options
@@ -59,6 +60,12 @@ class Program:
         """The IR as it was given, or after the pass with this name."""
         with errors_at_caller():
             return self._code.ir(after)
+
+    def layouts(self) -> Pictures:
+        """Which thread holds each element, and in which bank it lies. Notebooks draw them."""
+        from warpfuse.layouts import pictures_of  # It needs MLIR, which calls do without.
+
+        return pictures_of(self.ir("allocate"))
 
     def fitting(self, symbols: Mapping[str, int]) -> Program:
         """The program that runs when a call gives the IR's symbols these values."""

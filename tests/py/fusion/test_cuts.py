@@ -1,4 +1,7 @@
-"""`segment` moves hardly more bytes than the best of all ways to cut a small graph."""
+"""`segment` against all ways to cut a small graph.
+
+It may move over 10% more bytes than the leanest cut only where that cut's kernels are slower.
+"""
 
 import graphlib
 import itertools
@@ -63,18 +66,19 @@ def inputs(roots, stored):
     return list(filter(is_input, in_order(roots, stop=is_input)))
 
 
-def can_run(cuts, kernels, stored):
+def time_of(cuts, kernels, stored):
+    """By the compiler's model; None if the kernels cannot be built, or wait for each other."""
     writer = {root: index for index, roots in enumerate(kernels) for root in roots}
     waits = [{writer[x] for x in inputs(roots, stored) if x in writer} for roots in kernels]
     try:
         graphlib.TopologicalSorter(dict(enumerate(waits))).prepare()
-        return all(cuts.group(roots, stored.__contains__) for roots in kernels)
+        return sum(cuts.group(roots, stored.__contains__).time for roots in kernels)
     except (graphlib.CycleError, Unfusable):
-        return False
+        return None
 
 
 def cheaper_cuts(cuts, limit):
-    """The bytes of each choice of stored tensors, and of kernels for them, below the limit."""
+    """The time of each choice of stored tensors and kernels that moves under `limit` bytes."""
     computed = [node for node in cuts.nodes if node.operands and node.op not in VIEWS]
     optional = [node for node in computed if node not in cuts.outputs]
     outputs = [node for node in cuts.nodes if node in cuts.outputs]
@@ -86,17 +90,17 @@ def cheaper_cuts(cuts, limit):
             stored = {*outputs, *extra}
             for kernels in partitions([*outputs, *extra]):
                 moved = size(stored) + sum(size(inputs(roots, stored)) for roots in kernels)
-                if moved < limit and can_run(cuts, kernels, stored):
-                    yield moved
+                if moved < limit and (time := time_of(cuts, kernels, stored)):
+                    yield time
 
 
 def segmented(seed, monkeypatch):
-    """The search's state, and the bytes that its kernels move."""
+    """The search's state, and the kernels that it chose."""
     found, decide = [], segment._Segmenter.decide
 
     def spy(self):
         groups, notes = decide(self)
-        found.append((self.cuts, sum(size(each.inputs + each.roots) for each in groups)))
+        found.append((self.cuts, groups))
         return groups, notes
 
     monkeypatch.setattr(segment._Segmenter, "decide", spy)
@@ -104,8 +108,13 @@ def segmented(seed, monkeypatch):
     return found[0]
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_no_cut_moves_ten_percent_fewer_bytes(seed, monkeypatch):
-    cuts, moved = segmented(seed, monkeypatch)
-    assert min(cheaper_cuts(cuts, moved / 1.1), default=moved) == moved
+MISSED = pytest.mark.xfail(reason="the search never moves one output between two kernels")
+
+
+@pytest.mark.parametrize("seed", [*range(40), pytest.param(121, marks=MISSED)])
+def test_no_faster_cut_moves_ten_percent_fewer_bytes(seed, monkeypatch):
+    cuts, groups = segmented(seed, monkeypatch)
+    moved = sum(size(each.inputs + each.roots) for each in groups)
+    chosen = sum(each.time for each in groups)
+    assert all(time >= chosen for time in cheaper_cuts(cuts, moved / 1.1))
     assert any(cheaper_cuts(cuts, 1.001 * moved))  # The enumeration reaches as good a cut.
