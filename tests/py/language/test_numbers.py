@@ -119,6 +119,11 @@ def test_indices_widen_to_64_bits():
     assert got.tolist() == list(range(2**39, 2**40, 2**35))
 
 
+def test_coordinates_widen_to_64_bits_in_a_small_kernel():
+    got = simulated(lambda: wf.arange(0, -100 * 2**26, -(2**26)))
+    assert got.tolist() == list(range(0, -100 * 2**26, -(2**26)))
+
+
 def test_e4m3_saturates_and_e5m2_overflows():
     def function(x):
         return wf.astype(x, wf.float8_e4m3fn), wf.astype(x, wf.float8_e5m2)

@@ -51,3 +51,8 @@ def test_unseeded_draws_differ_within_a_call_and_between_calls():
 
     draws = [*simulated(draw, sample(128)), *simulated(draw, sample(128))]
     assert len({each.tobytes() for each in draws}) == 4
+
+
+def test_positions_past_32_bits_reach_the_counter():
+    bits = simulated(lambda: wf.random_bits((2**20, 2**20), seed=1)[-1, -4:])
+    assert bits.tolist() == philox((2**32 - 1, 2**6 - 1, 0, 0), (1, 0))
