@@ -34,7 +34,7 @@ def registers_per_thread(threads: int, blocks_per_sm: int) -> int:
     return min(MAX_REGISTERS, share // REGISTER_STEP * REGISTER_STEP)
 
 
-def role_budget(consumers: int, blocks_per_sm: int) -> RoleBudget | None:
+def role_budget(consumers: int, blocks_per_sm: int, wanted: int = 128) -> RoleBudget | None:
     """The producer is a warpgroup that hands its registers over where it can be, else a warp."""
     if consumers % WARPGROUP == 0 and consumers + WARPGROUP <= MAX_THREADS:
         # The pool is what the block starts with, not the whole file.
@@ -44,7 +44,7 @@ def role_budget(consumers: int, blocks_per_sm: int) -> RoleBudget | None:
             extra = (entry - producer) * WARPGROUP // consumers // REGISTER_STEP * REGISTER_STEP
             return min(entry + extra, MAX_SHARED_REGISTERS)
 
-        roomy = left_by(ROOMY_PRODUCER_REGISTERS) >= min(left_by(PRODUCER_REGISTERS), 128)
+        roomy = left_by(ROOMY_PRODUCER_REGISTERS) >= min(left_by(PRODUCER_REGISTERS), wanted)
         producer = ROOMY_PRODUCER_REGISTERS if roomy else PRODUCER_REGISTERS
         if left_by(producer) > entry:
             return RoleBudget(WARPGROUP, entry, producer, left_by(producer))

@@ -20,21 +20,25 @@ from warpfuse.dialects.target import MAX_REGISTERS, WARPGROUP, MmaUnit, Target
 from warpfuse.dialects.tile.products import TENSOR_MEMORY_COLUMNS
 from warpfuse.passes.matmul.channels import ACCUMULATOR_STAGES
 from warpfuse.passes.matmul.problem import Problem
-from warpfuse.passes.matmul.roles import product_budget
+from warpfuse.passes.matmul.roles import SPARE_REGISTERS, product_budget
 
 # Multiply-adds of 16-bit numbers, on one SM.
-PRODUCTS_PER_NS: Mapping[MmaUnit, int] = {"wgmma": 3200, "tcgen05": 6400, "mma.sync": 1200}
+PRODUCTS_PER_NS: Mapping[MmaUnit, int] = {"wgmma": 3600, "tcgen05": 6400, "mma.sync": 1200}
 # A team's rows and threads.
 TEAMS: Mapping[MmaUnit, tuple[tuple[int, int], ...]] = {
     "wgmma": ((64, 128), (128, 128), (192, 128), (128, 256), (256, 256)),
     "mma.sync": ((32, 128), (64, 128), (128, 256)),
     "tcgen05": ((128, 128),),
 }
-COLUMNS = (32, 64, 96, 128, 160, 192, 256)
+COLUMNS = (32, 64, 96, 128, 160, 192, 208, 256)
+WIDTHS: Mapping[MmaUnit, tuple[int, ...]] = {
+    "wgmma": (64, 32, 16),
+    "mma.sync": (64, 32),
+    "tcgen05": (32,),
+}
 SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)
 MAX_STAGES = 8
 BARRIER_BYTES = 1024
-SPARE_REGISTERS = 36  # Beside the accumulators.
 
 START_NS = 3000
 FINISH_NS = 2500
@@ -42,10 +46,13 @@ LOAD_NS = 900
 PIECE_NS = 60
 DRAIN_NS = 250  # For a tile's last products to finish, and the next one's first to start.
 INSTRUCTION_NS = 0.75  # Of each warp of a scheduler.
-L2_BYTES_PER_NS = 55  # Into one SM.
+STEP_NS = 50
+LEAST_STEP_NS = 220
+L2_BYTES_PER_NS = 80  # Into one SM.
 THREAD_BYTES_PER_NS = 15
 # Moving a factor's byte takes power, which a GPU at its limit pays for with its clock.
-L2_BYTE_NS, SHARED_BYTE_NS = 0.0016, 0.0008
+L2_BYTE_NS = 0.0008
+SHARED_BYTE_NS = 0.0001
 
 
 class Tile(NamedTuple):
@@ -77,7 +84,11 @@ def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
         for budget in _budgets(problem, tile, target, roles):
             for across, parts in _spreads(problem, tile, target, pairs):
                 found.append(_priced(problem, tile, budget, across, parts, target))
-    return tuple(sorted(found, key=lambda each: each.time))
+    # One of each kind, so that a retry or a tuner gets something really different.
+    kinds: dict[object, Candidate] = {}
+    for each in sorted(found, key=lambda each: each.time):
+        kinds.setdefault((each.tile._replace(width=0), each.across, each.parts), each)
+    return tuple(kinds.values())
 
 
 def _unit(problem: Problem, target: Target, roles: bool) -> MmaUnit:
@@ -96,6 +107,7 @@ def _tiles(problem: Problem, target: Target, roles: bool) -> Iterator[Tile]:
     m, n, k = (problem.sizes[axis] for axis in problem.axes)
     line = LINE_BYTES // problem.itemsize
     depths = [line] * (2 * k > line) + [line // 2] * (2 * k <= line or unit == "mma.sync")
+    depths += [2 * line] * (k >= 8 * line and unit != "mma.sync")
     least_rows = TEAMS[unit][0][0]
     for (rows, threads), columns, teams in itertools.product(TEAMS[unit], COLUMNS, (1, 2)):
         if (rows >= 2 * m and rows > least_rows) or columns >= max(2 * n, COLUMNS[1]):
@@ -104,30 +116,41 @@ def _tiles(problem: Problem, target: Target, roles: bool) -> Iterator[Tile]:
             continue
         if teams > 1 and (unit != "wgmma" or threads > WARPGROUP):
             continue
-        widths = [w for w in (64, 32) if columns % w == 0 and (w == 32 or unit != "tcgen05")]
+        widths = [each for each in WIDTHS[unit] if columns % each == 0][: 1 + (columns % 64 == 0)]
         for depth, width in itertools.product(depths, widths):
             tile = Tile(unit, rows, columns, threads, teams, depth, width)
-            if _accumulators_fit(problem, tile, roles):
+            is_small = depth <= line or _stage_bytes(problem, tile) <= target.shared_per_block // 4
+            if is_small and _accumulators_fit(problem, tile, roles):
                 yield tile
 
 
 def _accumulators_fit(problem: Problem, tile: Tile, roles: bool) -> bool:
-    loaded = _stage_bytes(problem, tile) // WARPGROUP // 4 * problem.by_threads
-    own = loaders = MAX_REGISTERS
+    in_memory, each = tile.unit == "tcgen05", tile.rows * tile.columns // tile.threads
+    if in_memory and ACCUMULATOR_STAGES * problem.dots * tile.columns > TENSOR_MEMORY_COLUMNS[-1]:
+        return False
+    sums = problem.dots * (tile.width if in_memory else each)
+    own = MAX_REGISTERS
     if roles:
-        budget = product_budget(
-            tile.threads * tile.teams, problem.by_threads, tile.unit == "tcgen05"
-        )
-        own = loaders = budget.consumer_registers
-    if tile.unit == "tcgen05":
-        if ACCUMULATOR_STAGES * problem.dots * tile.columns > TENSOR_MEMORY_COLUMNS[-1]:
-            return False
-        return max(problem.dots * tile.width, 2 * loaded) + SPARE_REGISTERS <= own
+        threads = tile.threads * tile.teams
+        own = product_budget(threads, sums, problem.by_threads, in_memory).consumer_registers
     # Promoted sums, and the fragments of `mma.sync`, need registers of their own.
-    extra = 0.5 if tile.unit == "mma.sync" else problem.itemsize == 1
-    sums = tile.rows * tile.columns // tile.threads * (problem.dots + extra)
-    needed = sums + SPARE_REGISTERS + 2 * loaded * (not roles)
-    return needed <= own and 2 * loaded + SPARE_REGISTERS <= loaders
+    beside = {"wgmma": each * (problem.itemsize == 1), "mma.sync": each // 2, "tcgen05": 0}
+    loaded = _stage_bytes(problem, tile) // WARPGROUP // 2 * problem.by_threads
+    summing = sums + beside[tile.unit] + loaded * (not roles)
+    # What the epilogue reads shares the spare registers, which the sums have no more use for.
+    finishing = sums + _piece_words(problem, tile) - SPARE_REGISTERS // 2
+    return max(summing, finishing, loaded) + SPARE_REGISTERS <= own - 16 * problem.by_threads
+
+
+def _piece_words(problem: Problem, tile: Tile) -> float:
+    """The registers that hold what the epilogue reads for one piece."""
+    columns = tile.width if tile.unit == "tcgen05" else tile.width // 4
+    rows = tile.rows * tile.width // tile.threads // columns
+    return sum(
+        rows**each.has_rows * (columns * each.itemsize / 4 if each.has_columns else 2)
+        for each in problem.operands
+        if not each.writes
+    )
 
 
 def _stage_bytes(problem: Problem, tile: Tile, shares: tuple[int, int] = (1, 1)) -> int:
@@ -218,7 +241,8 @@ def _step_time(problem: Problem, tile: Tile, budget: Budget, blocks: tuple[int, 
         return multiplying + loading + LOAD_NS
     waiting = (LOAD_NS + 2 * multiplying) / budget.stages
     read = problem.dots * tile.rows * (1 + tile.columns / 64) * tile.depth * problem.itemsize
-    return max(multiplying, loading, waiting) + fetched * L2_BYTE_NS + read * SHARED_BYTE_NS
+    bound = max(multiplying + STEP_NS, loading, waiting, LEAST_STEP_NS)
+    return bound + fetched * L2_BYTE_NS + read * SHARED_BYTE_NS
 
 
 def _epilogue_time(problem: Problem, tile: Tile, budget: Budget) -> float:
@@ -226,8 +250,8 @@ def _epilogue_time(problem: Problem, tile: Tile, budget: Budget) -> float:
     pieces = tile.columns // tile.width
     for each in problem.operands:
         stages = each.copyable * (budget.store_stages if each.writes else budget.side_stages)
-        instructions += 8 * each.has_rows * (not stages)
-        if not each.writes:
+        instructions += 8 * each.has_rows * each.has_columns * (not stages)
+        if each.has_columns and not each.writes:
             late = (pieces - stages) / max(stages, 1)
             waits = max(waits, late * LOAD_NS / (1 if each.has_rows else 3))
     work = tile.rows * tile.columns / WARPGROUP * instructions * INSTRUCTION_NS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from warpfuse.dialects.access import Access
@@ -26,14 +27,16 @@ from warpfuse.passes.matmul.engines import factor_obstacle
 
 # Below these, a tile would be nearly all padding, and plain sums of products are faster.
 MIN_DEPTH, MIN_AREA = 16, 256
+LARGEST_CLASS = 1 << 14
 SLOW_INSTRUCTIONS = 4  # For a division or a function.
 
 
 @dataclass(frozen=True)
 class Operand:
-    """What the epilogue reads or writes for each piece."""
+    """What the epilogue reads or writes."""
 
     has_rows: bool
+    has_columns: bool
     itemsize: int
     writes: bool
     copyable: bool
@@ -74,7 +77,7 @@ def problem_of(nest: Nest, facts: Facts) -> Problem | None:
     # Threads hold neighbouring columns, so those run along the largest result's rows.
     result = next(each for each in moved if each.op == WRITE)
     n, m = sorted(pair, key=lambda axis: stride(result, axis, facts) != 1)
-    sizes = tuple(map(facts.typical, nest.extents))
+    sizes = tuple(_size_to_tune_for(extent, facts) for extent in nest.extents)
     if sizes[k] < MIN_DEPTH or sizes[m] * sizes[n] < MIN_AREA:
         return None
 
@@ -85,11 +88,11 @@ def problem_of(nest: Nest, facts: Facts) -> Problem | None:
             return not factor_obstacle(Access.of(node, nest), (m, n, k), nest.extents, facts)
         return not tma_obstacle(Access.of(node, nest), nest.extents, facts)
 
-    operands = (
-        Operand(m in nest.axes[each], each.dtype.itemsize, each.op == WRITE, is_copyable(each))
-        for each in rest
-        if each.op == WRITE or (each.op == READ and n in nest.axes[each])
-    )
+    def operand(node: Node) -> Operand:
+        axes, writes = nest.axes[node], node.op == WRITE
+        is_staged = (writes or n in axes) and is_copyable(node)
+        return Operand(m in axes, n in axes, node.dtype.itemsize, writes, is_staged)
+
     return Problem(
         (m, n, k),
         sizes,
@@ -100,9 +103,9 @@ def problem_of(nest: Nest, facts: Facts) -> Problem | None:
         sum(m in nest.axes[each] for each in factors),
         sum(n in nest.axes[each] for each in factors),
         not all(map(is_copyable, factors)),
-        tuple(operands),
+        tuple(operand(node) for node in rest if node.op in (READ, WRITE)),
         sum(_instructions(node) for node in rest if {m, n} <= nest.axes[node]),
-        sum(moved.values()),
+        sum(math.prod(sizes[a] for a in nest.axes[each]) * each.dtype.itemsize for each in moved),
     )
 
 
@@ -123,6 +126,17 @@ def with_split_sum(nest: Nest, axes: tuple[int, ...], parts: int) -> Nest:
         return scalars.make(FOLD, [part], node.dtype, node.source, **fold)
 
     return reindexed(nest, extents, mapping).mapped(rewrite)
+
+
+def _size_to_tune_for(extent: Expr, facts: Facts) -> int:
+    """How tiles fill the SMs changes at every doubling, so the size classes are finer here."""
+    if extent.is_constant:
+        return int(extent)
+    size = min(1 << max(extent.evaluate(facts.examples), 1).bit_length() - 1, LARGEST_CLASS)
+    facts.holds(extent - size)
+    if size < LARGEST_CLASS:
+        facts.holds(extent - 2 * size)
+    return size
 
 
 def _axes_of(dot: Node, nest: Nest) -> tuple[Axes, int] | None:

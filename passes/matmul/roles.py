@@ -14,14 +14,18 @@ from warpfuse.dialects.target import WARP, WARPGROUP
 from warpfuse.passes.roles import RoleBudget, registers_per_thread, role_budget
 from warpfuse.passes.staging import move_over
 
+SPARE_REGISTERS = 32  # That a consumer needs beside its sums.
 
-def product_budget(consumers: int, threads_load: bool, in_tensor_memory: bool) -> RoleBudget:
+
+def product_budget(
+    consumers: int, sums: int, threads_load: bool, in_tensor_memory: bool
+) -> RoleBudget:
     """Threads that load factors need their registers, so only copies leave any to share."""
     if threads_load or in_tensor_memory:
         producers = (WARPGROUP if threads_load else 2 * WARP) + WARP * in_tensor_memory
         each = registers_per_thread(consumers + producers, blocks_per_sm=1)
         return RoleBudget(producers, each, each, each)
-    budget = role_budget(consumers, blocks_per_sm=1)
+    budget = role_budget(consumers, blocks_per_sm=1, wanted=sums + SPARE_REGISTERS)
     assert budget
     return budget
 
@@ -32,7 +36,8 @@ def split_product(kernel: tile.Kernel) -> str:
     tiles, steps = tile.enclosing_loops(product)
     threads_load = any(op.operation.parent == steps.operation for op in tile.Load.within(kernel))
     consumers = kernel.threads * teams
-    budget = product_budget(consumers, threads_load, product.unit == "tcgen05")
+    sums = sum(len(tile.Tile.of(each).registers) for each in steps.carried)
+    budget = product_budget(consumers, sums, threads_load, product.unit == "tcgen05")
     work = _producers_work(kernel, steps, product.unit == "tcgen05")
     sizes = dict.fromkeys(work, WARP) | ({"loader": WARPGROUP} if threads_load else {})
     shares = budget.shares_registers

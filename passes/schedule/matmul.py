@@ -7,10 +7,10 @@ import math
 from dataclasses import dataclass, replace
 
 from warpfuse.dialects.facts import Facts
-from warpfuse.dialects.nest import Nest
+from warpfuse.dialects.nest import DOT, Nest
 from warpfuse.dialects.schedule import Product, Schedule
 from warpfuse.dialects.target import Target
-from warpfuse.passes.matmul.cost import Candidate, candidates
+from warpfuse.passes.matmul.cost import START_NS, Candidate, candidates
 from warpfuse.passes.matmul.geometry import piece_layout
 from warpfuse.passes.matmul.problem import Problem, problem_of, with_split_sum
 
@@ -24,10 +24,6 @@ class ProductOption:
     problem: Problem
     candidate: Candidate
     target: Target
-
-    @property
-    def time(self) -> float:
-        return self.candidate.time
 
     @functools.cached_property
     def nest(self) -> Nest:
@@ -60,7 +56,7 @@ class ProductOption:
             notes.append(f"schedule: bands of {band} tiles across keep the factors in L2")
         if chosen.parts > 1:
             notes.append(f"schedule: too few tiles for all SMs, so K is split {chosen.parts} ways")
-        estimate = f"{problem.bytes:,} bytes moved in about {self.time / 1000:.1f} us"
+        estimate = f"{problem.bytes:,} bytes moved in about {chosen.time / 1000:.1f} us"
         return [*notes, f"model: {estimate}, at the typical extents {list(problem.sizes)}"]
 
     def _band(self) -> int:
@@ -74,6 +70,18 @@ class ProductOption:
         steps = math.ceil(n / columns)
         bands = round(steps / square)
         return math.ceil(steps / bands) if bands > 1 else 0
+
+
+def product_price(nest: Nest, facts: Facts) -> tuple[float, float] | None:
+    """The best time, and the part that a cut could shorten, at the extents of all other prices."""
+    for best in product_options(nest, facts):
+        scale = math.prod(map(facts.typical, nest.extents)) / math.prod(best.problem.sizes)
+        time = START_NS + (best.candidate.time - START_NS) * scale
+        # Many products make tiles small, and one that lacks an axis is computed again along it.
+        dots = nest.of_kind(DOT)
+        is_plain = len(dots) <= 2 and all(len(nest.spanned(dot)) == nest.rank for dot in dots)
+        return time, 0 if is_plain else time
+    return None
 
 
 def product_options(nest: Nest, facts: Facts) -> list[ProductOption]:
