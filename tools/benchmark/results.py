@@ -68,14 +68,16 @@ class Recorded:
         lines = path.read_text(encoding="utf-8-sig").splitlines() if path else []
         self._by_case = {
             line.get("case"): {
-                column.removesuffix("_us").removeprefix("bare_"): Measurement(float(cell))
+                column.removesuffix("_us"): Measurement(float(cell))
                 for column, cell in line.items()
-                if cell and column and column.endswith("_us") and column != "floor_us"
+                if cell and column and column.endswith("_us")
+                if not column.endswith(("floor_us", f"{YARDSTICK}_us"))
             }
             for line in csv.DictReader(lines)
         }
 
     def added_to(self, row: Row) -> Row:
-        """What the run itself has measured comes first."""
-        ours = row.measurements
-        return replace(row, measurements={**ours, **self._by_case.get(row.case, {}), **ours})
+        """Only peers that the run has not measured, and under names that say so."""
+        recorded = self._by_case.get(row.case, {}).items()
+        added = {f"{name} (recorded)": each for name, each in recorded if name not in row.times}
+        return replace(row, measurements={**row.measurements, **added})

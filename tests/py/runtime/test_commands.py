@@ -118,6 +118,7 @@ def test_fusion_bench_reports_a_saved_run(tmp_path, capsys, monkeypatch):
     assert command.main(["--load", "run.json", "--recorded", "peers.csv", "--chart", "c.svg"]) == 1
     printed = capsys.readouterr().out
     assert "fuse: floor ÷ time 0.900 [1]" in printed and "best peer ÷ ours 1.500" in printed
+    assert "other (recorded): floor ÷ time 0.600" in printed
     assert "FAILED fuse: wrong" in printed and "<svg" in Path("c.svg").read_text()
 
 
