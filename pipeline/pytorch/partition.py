@@ -92,7 +92,12 @@ def _stages(needs: Edges, fused: set[fx.Node]) -> dict[fx.Node, int]:
     for node, users in reversed(_inverse(needs).items()):
         is_last = not users or any(user.op == "output" for user in users)
         if node in fused and not is_last and node.target not in REDUCTIONS:
-            stage[node] = min(stage[user] - gap(node, user) for user in users)
+            deadlines = {stage[user] - gap(node, user) for user in users}
+            # A table that several layers broadcast, such as rotary angles, is no part of the first.
+            is_table = len(deadlines) > 1 and not any(
+                user in fused and _is_main_input(node, user) for user in users
+            )
+            stage[node] = max(stage[node], min(deadlines) - is_table)
     return stage
 
 

@@ -27,6 +27,7 @@ from warpfuse.pytorch.nodes import (
 from warpfuse.pytorch.operators import CASTS, RULES, VIEWS
 from warpfuse.pytorch.partition import Group, Partition
 from warpfuse.pytorch.rules import OUR_TYPE, clone
+from warpfuse.pytorch.simplify import canonical_order
 from warpfuse.tracing import Tensor, Trace, located, promote, trace
 
 aten = torch.ops.aten
@@ -131,7 +132,7 @@ def extract(
 ) -> tuple[Region, list[Input], list[fx.Node]]:
     """The region for a group, what it takes, and what it gives."""
     members = set(group)
-    nodes = _with_repeated_operands(group, cut.repeated)
+    nodes = dict.fromkeys(canonical_order(_with_repeated_operands(group, cut.repeated)))
     inputs = [
         each for node in nodes for each in _inputs_of(node).values() if each.node not in nodes
     ]
@@ -140,8 +141,8 @@ def extract(
 
     outside = {
         node: [reader for reader in cut.readers[node] if reader not in members]
-        for node in group
-        if node.target is not aten.copy_.default
+        for node in nodes
+        if node in members and node.target is not aten.copy_.default
     }
     results = [node for node, readers in outside.items() if readers]
     stored = {
@@ -151,7 +152,11 @@ def extract(
     }
     steps = tuple(_step(node, slots, node in stored) for node in nodes)
     outputs = tuple(_output(slots[Input(node)], example(node)) for node in results)
-    return Region(len(inputs), steps, outputs, _name(group)), inputs, results
+    return (
+        Region(len(inputs), steps, outputs, _name([node for node in nodes if node in members])),
+        inputs,
+        results,
+    )
 
 
 def _with_repeated_operands(group: Group, repeated: Collection[fx.Node]) -> dict[fx.Node, None]:
@@ -222,7 +227,7 @@ def _typical(number: Any) -> int:
     return int(expression.xreplace(dict.fromkeys(expression.free_symbols, 1024)))
 
 
-def _name(group: Group) -> str:
+def _name(nodes: Sequence[fx.Node]) -> str:
     """What profilers show: the first few of the user's operators."""
-    names = dict.fromkeys(origin_of(node).strip("_").removeprefix("native_") for node in group)
+    names = dict.fromkeys(origin_of(node).strip("_").removeprefix("native_") for node in nodes)
     return "_".join(list(names)[:4])

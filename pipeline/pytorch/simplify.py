@@ -1,6 +1,7 @@
 """Rewrites of an ATen graph that save work on both sides of the cut into regions."""
 
-from collections.abc import Container, Hashable
+import zlib
+from collections.abc import Collection, Container, Hashable
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from warpfuse.pytorch.support import has_one_index_per_row
 aten = torch.ops.aten
 
 _NORMALISATIONS = ("native_layer_norm", "native_layer_norm_backward")
+_COMMUTATIVE = (aten.add.Tensor, aten.mul.Tensor)
 _LOSSES = ("nll_loss_backward", "nll_loss2d_backward")
 
 
@@ -51,6 +53,26 @@ def merge_duplicates(graph: fx.Graph, operators: Container[Any] = RULES) -> None
             if first.setdefault(key, node) is not node:
                 node.replace_all_uses_with(first[key])
                 graph.erase_node(node)
+
+
+def canonical_order(nodes: Collection[fx.Node]) -> list[fx.Node]:
+    """Orders the nodes, and the operands of sums and products, by what they compute.
+
+    `x + f(x)` in one half of a layer and `g(x) + x` in the other then share a kernel.
+    """
+    ranks: dict[fx.Node, tuple[int, int]] = {}
+
+    def rank(node: Any) -> tuple[int, int]:
+        return ranks.get(node) or (0, getattr(example(node), "ndim", 0))
+
+    for node in nodes:
+        is_plain = not node.kwargs and len(node.args) == len(node.all_input_nodes) == 2
+        if node.target in _COMMUTATIVE and is_plain:
+            node.args = tuple(sorted(node.args, key=rank))
+        depth = 1 + max((rank(each)[0] for each in node.all_input_nodes), default=0)
+        outline = f"{node.target}{fx.node.map_arg(node.args, rank)}"
+        ranks[node] = depth, zlib.crc32(outline.encode())
+    return sorted(nodes, key=rank)
 
 
 def read_sizes_from_symbols(graph: fx.Graph) -> None:

@@ -8,7 +8,6 @@ is forward only, with bfloat16 weights. Each contender gets a new process and em
 
 import argparse
 import concurrent.futures
-import contextlib
 import gc
 import json
 import multiprocessing
@@ -16,7 +15,7 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,31 +71,25 @@ def build(model: Model) -> tuple[torch.nn.Module, dict[str, torch.Tensor]]:
 
 
 class Turns:
-    """Lets processes compile side by side, while only one at a time runs on the GPU."""
+    """Lets processes compile side by side, while only one at a time is timed or fills the GPU."""
 
     def __init__(self, folder: Path) -> None:
         self.lock, self.waited = FileLock(folder / "gpu.lock"), 0.0
-        # Else a process would sit on its activations while it compiles the backward pass.
-        torch._functorch.config.force_non_lazy_backward_lowering = True
-        torch._dynamo.on_compile_start(self._give_up)
-        torch._dynamo.on_compile_end(self._take)
 
-    @contextlib.contextmanager
-    def turn(self, *, compiles_first: bool = False) -> Iterator[None]:
-        if not compiles_first:
-            self._take()
-        yield
-        gc.collect()
-        self._give_up()
-
-    def _take(self, *_: Any) -> None:
+    def take(self, *_: Any) -> None:
         start = time.perf_counter()
         self.lock.acquire()
         self.waited += time.perf_counter() - start
 
-    def _give_up(self, *_: Any) -> None:
+    def give_up(self, *_: Any) -> None:
         torch.cuda.empty_cache()
         self.lock.release(force=True)
+
+    def take_once_compiled(self) -> None:
+        # Else a process would sit on its activations while it compiles the backward pass.
+        torch._functorch.config.force_non_lazy_backward_lowering = True
+        torch._dynamo.on_compile_start(self.give_up)
+        torch._dynamo.on_compile_end(self.take)
 
 
 def seconds_per_call(run: Callable[[], Any], calls: int) -> float:
@@ -111,6 +104,7 @@ def seconds_per_call(run: Callable[[], Any], calls: int) -> float:
 def timed(run: Callable[[], Any], calls: int, turns: Turns) -> dict[str, float]:
     waited = turns.waited
     first = seconds_per_call(run, 1) - (turns.waited - waited)
+    turns.take()
     steady = statistics.median(seconds_per_call(run, calls) for _ in range(5))
     return {"first_s": round(first, 1), "ms": round(1000 * steady, 3)}
 
@@ -130,9 +124,11 @@ def using(backend: str, module: torch.nn.Module) -> Any:
 def training(model: Model, backend: str, turns: Turns) -> dict[str, float]:
     module, batch = build(model)
     compiled = using(backend, module)
-    with turns.turn(compiles_first=backend != "eager"):
-        figures = timed(lambda: train(compiled, batch), 2, turns)
-        module.zero_grad()
+    if backend == "eager":
+        turns.take()
+    else:
+        turns.take_once_compiled()
+    figures = timed(lambda: train(compiled, batch), 2, turns)
     return {**figures, "peak_gib": round(torch.cuda.max_memory_allocated() / 2**30, 1)}
 
 
@@ -140,7 +136,7 @@ def batch_of_one(model: Model, backend: str, turns: Turns) -> dict[str, float]:
     module, batch = build(model._replace(batch=1))
     compiled = using(backend, module.to(torch.bfloat16).eval())
     del batch["labels"]
-    with turns.turn(compiles_first=backend != "eager"), torch.no_grad():
+    with torch.no_grad():
         return timed(lambda: compiled(**batch), 10, turns)
 
 
@@ -157,18 +153,14 @@ def accuracy(model: Model, backend: str, turns: Turns) -> dict[str, float]:
         module.zero_grad()
         return {"logits": output.logits.detach(), "gradients": torch.cat(gradients)}
 
-    with turns.turn(compiles_first=True):
-        outcomes = {
-            name: outcome(using(name, module), autocast=True) for name in (backend, "eager")
-        }
-        exact = outcome(module, autocast=False)
-        errors = {
-            f"{name}_{part}": float(f"{(got[part] - exact[part]).norm() / exact[part].norm():.2g}")
-            for name, got in outcomes.items()
-            for part in exact
-        }
-        del outcomes, exact
-    return errors
+    outcomes = {backend: outcome(using(backend, module), autocast=True)}
+    turns.take()
+    outcomes["eager"], exact = outcome(module, autocast=True), outcome(module, autocast=False)
+    return {
+        f"{name}_{part}": float(f"{(got[part] - exact[part]).norm() / exact[part].norm():.2g}")
+        for name, got in outcomes.items()
+        for part in exact
+    }
 
 
 def contend(name: str, backend: str, folder: Path) -> list[dict[str, Any]]:
@@ -177,10 +169,12 @@ def contend(name: str, backend: str, folder: Path) -> list[dict[str, Any]]:
     tasks = [(training, backend), (batch_of_one, backend)]
     if backend == "eager":  # It has time to spare.
         tasks.append((accuracy, "warpfuse"))
-    rows = []
+    turns, rows = Turns(folder), []
     for task, subject in tasks:
+        figures = task(MODELS[name], subject, turns)
         torch.compiler.reset()
-        figures = task(MODELS[name], subject, Turns(folder))
+        gc.collect()
+        turns.give_up()
         rows.append({"model": name, "task": task.__name__, "backend": subject, **figures})
         print(json.dumps(rows[-1]), flush=True)
     return rows

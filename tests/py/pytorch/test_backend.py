@@ -93,6 +93,16 @@ def test_equal_layers_share_their_regions(on_evaluator, regions):
     assert counts[0] == counts[1]
 
 
+def test_the_order_of_operands_makes_no_new_region(on_evaluator, regions):
+    def function(x, weight):
+        x = (x + (x @ weight).sin()).cumsum(0)
+        return (x @ weight).sin() + x
+
+    check(function, (normal(4, 4), normal(4, 4)), fallback=True)
+    first, second = (trace_of(*call).key for call in regions)
+    assert first == second
+
+
 @pytest.mark.parametrize("dynamic", [True, None])
 def test_new_batch_sizes_compile_nothing(dynamic):
     def function(x, gain):
