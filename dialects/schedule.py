@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from warpfuse.dialects.expr import ONE, ZERO, Expr, ceil_div, product
 from warpfuse.dialects.layout import Layout
@@ -69,6 +70,7 @@ class Geometry:
     """Where a block's tile lies, in terms of its number and its loop counters."""
 
     ragged: tuple[int, ...] = ()  # The axes where tiles stick out by more than the layout shows.
+    interleaved: Mapping[int, int] = MappingProxyType({})  # Over how many blocks, by axis.
 
     def __init__(self, schedule: Schedule, extents: Sequence[Expr]) -> None:
         self.schedule = schedule

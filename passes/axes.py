@@ -28,6 +28,7 @@ from warpfuse.dialects.ranges import Ranges
 from warpfuse.dialects.target import VECTOR_BYTES
 
 MAX_PIECES = 4
+SHORT_ROW_BYTES = 1024  # Longer odd rows lose little to a head and a tail.
 # An access with under this share of the largest one's bytes does not shape the kernel.
 LARGE_SHARE = 1 / 16
 
@@ -196,7 +197,8 @@ def _merge_awkward_axes(nest: Nest, facts: Facts) -> Nest | None:
     large = [each for each in large_accesses(nest, facts) if {outer, inner} <= nest.axes[each]]
     row_bytes = int(nest.extents[inner]) * min((each.dtype.itemsize for each in large), default=0)
     indices = [expr for each in large for expr in expressions_of(each)]
-    if row_bytes % VECTOR_BYTES and _contiguous(nest, indices, outer, inner):
+    is_awkward = row_bytes % VECTOR_BYTES and row_bytes < SHORT_ROW_BYTES
+    if is_awkward and _contiguous(nest, indices, outer, inner):
         return _merged(nest, outer, inner)
     return None
 

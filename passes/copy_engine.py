@@ -58,6 +58,8 @@ def tma_obstacle(
         return "its addresses do not advance by fixed strides"
     if not array.axes:
         return "it is a single element"
+    if not array.offset.names <= facts.examples.keys():
+        return "each block has a part of its own to write"
     if not all(map(facts.is_known, (*array.strides, array.offset))):
         which = "inner stride" if not facts.is_known(array.strides[0]) else "row pitch or start"
         return f"its {which} is unknown when compiling: state it to use TMA"

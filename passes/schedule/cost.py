@@ -17,34 +17,34 @@ from warpfuse.passes.roles import SCHEDULERS
 from warpfuse.passes.schedule.occupancy import Occupancy
 from warpfuse.passes.schedule.work import Array, Work, over
 
-LAUNCH_NS = 840
-FINISH_NS = 1400  # A small kernel that finishes partial results.
-BLOCK_START_NS = 100
+LAUNCH_NS = 800
+FINISH_NS = 1700  # A small kernel that finishes partial results.
+BLOCK_START_NS = 42
 CLUSTER_START_NS = 400
-RING_START_NS = 610
-LOAD_NS = 670
-SHUFFLE_NS = 4
-BARRIER_NS = 38
-CLUSTER_EXCHANGE_NS = 170
-ISSUE_NS = 0.35  # For one instruction of a scheduler that has warps to choose from.
-LONE_WARP_NS = 0.72  # For one instruction of a warp on its own.
-LINE_NS = 0.56  # For each cache line that a warp's access touches.
-RESCALE_NS = 55  # To merge states that have to be brought to one base first.
-RESCALE_COST = 0.42
-TILE_INSTRUCTIONS = 11
-SM_BYTES_PER_NS = 77
-RUN_BYTES = 3.7  # What starting a new run of addresses costs.
-CACHED_COST = 0.06  # Of a byte from L2, beside one from memory.
-PARTIAL_COST = 3.2
-REREAD_COST = 0.6  # Measured 0.3 while L2 still holds the row, which nothing promises.
-FINE_BLOCK_BYTES = 12000
-COARSE_DOUBLINGS = 6.1
-DISORDER = 0.024  # For each doubling of a block's bytes.
-CACHED_WAIT = 0.46  # Of a load's latency, for the small operands that no ring fetches.
-TAIL = 0.51  # Of a tile's time, in which the GPU drains.
+RING_START_NS = 680
+LOAD_NS = 890
+SHUFFLE_NS = 3
+BARRIER_NS = 18
+CLUSTER_EXCHANGE_NS = 240
+ISSUE_NS = 0.43  # For one instruction of a scheduler that has warps to choose from.
+LONE_WARP_NS = 1  # For one instruction of a warp on its own.
+LINE_NS = 0.65  # For each cache line that a warp's access touches.
+RESCALE_NS = 45  # To merge states that have to be brought to one base first.
+RESCALE_COST = 0.28
+TILE_INSTRUCTIONS = 13
+SM_BYTES_PER_NS = 65
+RUN_BYTES = 5.2  # What starting a new run of addresses costs.
+CACHED_COST = 0.11  # Of a byte from L2, beside one from memory.
+PARTIAL_COST = 2.1
+REREAD_COST = 0.6  # A little above the fit: nothing promises that L2 still holds the row.
+FINE_BLOCK_BYTES = 23000
+COARSE_DOUBLINGS = 3.6
+DISORDER = 0.032  # For each doubling of a block's bytes.
+CACHED_WAIT = 0.3  # Of a load's latency, for the small operands that no ring fetches.
+TAIL = 0.47  # Of a tile's time, in which the GPU drains.
 SPILL_COST = 0.02  # For each register that a thread lacks.
 LENGTH_COST = 1e-5  # For each instruction of code, so that of equals the quickest to compile wins.
-SHARPNESS = 3.2  # How closely the total follows the largest of the three bounds.
+SHARPNESS = 4.4  # How closely the total follows the largest of the three bounds.
 
 
 class Load(NamedTuple):

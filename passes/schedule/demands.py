@@ -100,9 +100,9 @@ def demands_of(nest: Nest, facts: Facts, whole: Axes) -> tuple[Demands, Expr]:
     }
     large = [each for each, count in moved.items() if count >= LARGE_SHARE * max(moved.values())]
     votes: collections.Counter[int] = collections.Counter()
-    for access in large:
-        if (axis := contiguous[access]) is not None:
-            votes[axis] += moved[access]
+    for each in large:
+        if (axis := contiguous[each]) is not None:
+            votes[axis] += moved[each]
     inner, *others = [axis for axis, _ in votes.most_common()] or [nest.rank - 1]
     cross = others[0] if others else None
 

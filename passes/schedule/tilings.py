@@ -72,6 +72,9 @@ class Tiling(NamedTuple):
 
 
 def tilings(demands: Demands, row: int | None, target: Target) -> Iterator[Tiling]:
+    if square := list(_square_tilings(demands, row)):
+        yield from square
+        return
     inner, sizes = demands.inner, demands.sizes
     reduced = frozenset().union(*(each.reduced for each in demands.reductions))
     others = sorted(
@@ -109,6 +112,22 @@ def tilings(demands: Demands, row: int | None, target: Target) -> Iterator[Tilin
                 lanes = _lanes(sides, order, line if crossed else WARP)
                 if math.prod(lanes) == WARP:
                     yield Tiling(sides, order, lanes, row, cluster, streamed, crossed)
+
+
+def _square_tilings(demands: Demands, row: int | None) -> Iterator[Tiling]:
+    """Where a row pairs every line of one operand with every line of another, reuse is all."""
+    reads = [each.axes for each in demands.streams if row in each.axes and not each.writes]
+    rank = len(demands.sizes)
+    shared = [a for a in range(rank) if demands.sizes[a] >= WARP and any(a not in r for r in reads)]
+    if row is None or len(shared) < 2 or any(axes.issuperset(shared[-2:]) for axes in reads):
+        return
+    order = (shared[-1], shared[-2], *(axis for axis in range(rank) if axis not in shared[-2:]))
+    runs = dict.fromkeys((*order[:2], row), 4) | {demands.inner: max(4, demands.vector)}
+    for threads, repeats in ((8, 8), (1, 1)), ((16, 8), (1, 2)), ((16, 16), (2, 2)):
+        sides = [Side(runs.get(axis, 1)) for axis in range(rank)]
+        for axis, count, again in zip(order[:2], threads, repeats, strict=True):
+            sides[axis] = Side(runs[axis], count, again)
+        yield Tiling(tuple(sides), order, _lanes(sides, order, 8), row, streamed=True)
 
 
 def _lanes(sides: Sequence[Side], order: Sequence[int], most_for_first: int) -> tuple[int, ...]:

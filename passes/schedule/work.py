@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpfuse.dialects.nest import Axes
 from warpfuse.dialects.settings import Settings
 from warpfuse.dialects.shared_layout import LINE_BYTES, round_up
 from warpfuse.dialects.target import VECTOR_BYTES, WARP
@@ -112,7 +113,7 @@ class Work:
         for stream in (each for each in demands.streams if not each.writes):
             live = live + self.count(stream.axes) / 2 * (self.looped & ~self.varies(stream))
         # The longer the code, the more of it the assembler interleaves.
-        temporaries = np.minimum(self.instructions / 55, 28) + 8 * demands.shifted
+        temporaries = np.minimum(self.instructions / 55, 64) + 8 * demands.shifted
         temporaries = temporaries + self.crossed * self.elements.prod(axis=0) / 3
         return BASE_REGISTERS + 1.05 * live + temporaries + 8 * self.looped
 
@@ -136,7 +137,10 @@ class Work:
     def instructions(self) -> Array:
         """For one thread and one tile, or one chunk of it."""
         demands, again = self.demands, self.recompute | self.streamed
-        kept, recomputed = (self._total(a.instructions) for a in (demands.kept, demands.recomputed))
+        kept, recomputed = (
+            sum(self._per_chunk(axes) * amount for axes, amount in each.instructions)
+            for each in (demands.kept, demands.recomputed)
+        )
         total = np.where(again, recomputed, kept)
         for each in demands.streams:
             if each.uniform:
@@ -147,7 +151,7 @@ class Work:
                 cost = 2 * self.lanes[demands.inner] if demands.inner in each.axes else 3
             run = np.minimum(self.run[each.contiguous or 0], VECTOR_BYTES // each.itemsize)
             cost = np.where(self.is_turned(each), 1 + 3 / run + 3 / each.vector, cost)
-            total = total + self.count(each.axes) * cost * self.passes(each)
+            total = total + self._per_chunk(each.axes) * cost * self.passes(each)
         for reduction in demands.reductions:
             lanes, senders = over(self.lanes, reduction.reduced), self.senders(reduction)
             rounds = np.log2(lanes * np.minimum(lanes, senders)) + (senders > 1) * (
@@ -172,8 +176,8 @@ class Work:
                 lines, vector = 1, self.demands.vector if each.uniform else 1
             lines = lines * over(self.lanes, each.axes - {inner}) / vector
             lines = np.where(self.is_turned(each), 3 * each.itemsize * WARP / LINE_BYTES, lines)
-            often = np.where(self.varies(each), self.passes(each), 1 / trips)
-            total = total + self.count(each.axes) * lines * often
+            often = np.where(self.varies(each) | ~self.looped, self.passes(each), 1 / trips)
+            total = total + self._per_chunk(each.axes) * lines * often
         return total
 
     def traffic(self) -> tuple[Array, Array, Array, Array]:
@@ -214,6 +218,10 @@ class Work:
                 total + parts * math.prod(self.demands.sizes[a] for a in each.kept) * each.words * 4
             )
         return total
+
+    def _per_chunk(self, axes: Axes) -> Array:
+        """The elements of a value that a thread handles in each chunk, on average."""
+        return self.count(axes) / (1 if self.row in axes else self.chunks)
 
     def _total(self, amounts: PerElement) -> Array:
         return sum(self.count(axes) * amount for axes, amount in amounts)
