@@ -38,14 +38,16 @@ class ChooseSchedule(Pass):
                     with ir.InsertionPoint(kernel.operation):
                         scheduler.add(kernel, kernel.nest(), kernel.name, kernel.notes)
                     kernel.operation.erase()
-            if counts := tuple(scheduler.counts):
-                plan.candidates, plan.origins = counts, tuple(range(len(counts)))
+            if origins := tuple(scheduler.origins):
+                plan.candidates = tuple(scheduler.counts[origin] for origin in origins)
+                plan.origins = origins
 
 
 class _Scheduler:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
-        self.counts: list[int] = []  # Of each kernel's candidates.
+        self.counts: list[int] = []  # Of each segmented kernel's candidates.
+        self.origins: list[int] = []  # For each scheduled kernel, the one that it came of.
         self.cached: set[str] = set()  # The buffers whose far end is likely still in L2.
 
     def add(self, origin: KernelOp, nest: Nest, name: str, notes: tuple[str, ...]) -> None:
@@ -59,8 +61,10 @@ class _Scheduler:
         facts.settings = settings
         if not ranked:
             origin.fail("has reductions that no schedule can run together", "Cut it in two.")
-        chosen = ranked[min(settings.choice(len(self.counts)), len(ranked) - 1)]
-        self.counts.append(len(ranked))
+        # Finishers come and go with the choice, so they have none of their own.
+        chosen = ranked[0 if finishing else min(settings.choice(len(self.counts)), len(ranked) - 1)]
+        self.counts += [] if finishing else [len(ranked)]
+        self.origins.append(len(self.counts) - 1)
         schedule = chosen.schedule() if finishing else self._directed(chosen.schedule(), nest)
         geometry = geometry_of(schedule, chosen.nest.extents)
         main, finishers = split_partials(chosen.nest, geometry, facts)

@@ -89,10 +89,11 @@ def check(program, runner=on_simulator):
 def is_valid(program):
     try:
         arrays = Arena(program.operands, seed=len(program.lines)).arrays()
-        Oracle(traced(program.function(), *arrays).graph, arrays)
+        graph = traced(program.function(), *arrays).graph
+        Oracle(graph, arrays)
     except (wf.Error, NameError):
         return False
-    return True
+    return len(graph.results) == len(program.results)
 
 
 def failure(program, runner, shares):

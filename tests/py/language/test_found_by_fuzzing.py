@@ -11,6 +11,9 @@ from language.running import sample, simulated
 from warpfuse.passes import segment
 
 PROGRAMS = {
+    "a write at an odd offset leaves what comes before it": Program(
+        [Operand((128,), "float16")], ["a0[90:] = a0[90:] + 1"], []
+    ),
     "a streamed row is overwritten only in its last pass": Program(
         [Operand((2, 600_000), "float32")],
         ["v0 = wf.sum(abs(a0 - wf.mean(a0, axis=1, keepdims=True)), axis=1)", "a0 += 1"],
@@ -52,3 +55,8 @@ def test_the_rounds_of_random_bits_are_no_candidates_for_cuts(monkeypatch):
     monkeypatch.setattr(segment, "price", priced)
     wf.fuse(lambda x: (wf.dropout(x), wf.dropout(x, 0.1))).compile(sample(64, 1024))
     assert 0 < priced.call_count < 50
+
+
+def test_a_finishing_kernel_takes_no_choice_of_its_own():
+    plan = wf.fuse(wf.sum).compile(wf.TensorSpec((2**24,), wf.float32)).plan
+    assert (plan.choices, plan.origins) == ((0,), (0, 0))
