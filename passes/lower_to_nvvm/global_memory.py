@@ -14,6 +14,7 @@ from warpfuse.dialects.nest import axes_in, axis_name
 from warpfuse.passes.lower_to_nvvm import ptx
 from warpfuse.passes.lower_to_nvvm.emit import Predicate
 from warpfuse.passes.lower_to_nvvm.packing import (
+    WORD_BYTES,
     Counted,
     Element,
     Registers,
@@ -164,26 +165,34 @@ def _load_across_edge(
     if buffer.written:
         fits = emit.both(*(site.test(conditions, point) for point in (first, points[-1])))
     started = emit.all_of(emit.ranges.undecided([at]), gathered)
-    words = ptx.load(
-        emit, *site.address(op, at, first), dtype.itemsize * width, emit.both(wanted, fits, started)
-    )
-    if fits is None or (not buffer.written and facts.is_multiple(span, width, new_guards=False)):
-        return words
-    is_last = emit.both(wanted, emit.negate(fits))
-    branch = ir.Operation.create("scf.if", [emit.i32] * len(words), [is_last], regions=2)
-    piecewise: list[ir.Value] = []
-    with emit.region(branch.regions[0], piecewise):
+    fallback: list[ir.Value] = []
+    if fits is not None and (
+        buffer.written or not facts.is_multiple(span, width, new_guards=False)
+    ):
+        # The branch comes first, or the warp would wait there for the vector to arrive.
+        fallback = _load_piecewise(
+            site, op, conditions, points, emit.both(wanted, emit.negate(fits))
+        )
+    whole = emit.both(wanted, fits, started)
+    return ptx.load(emit, *site.address(op, at, first), dtype.itemsize * width, whole, fallback)
+
+
+def _load_piecewise(
+    site: Site, op: tile.Load, conditions: Sequence[Expr], points: list[Point], when: Predicate
+) -> list[ir.Value]:
+    """A vector's words from one load for each element, or zeros unless `when` holds."""
+    emit, dtype = site.emit, site.tile.dtype
+    zeros = [emit.constant(0, emit.i32)] * max(1, dtype.itemsize * len(points) // WORD_BYTES)
+    branch = ir.Operation.create("scf.if", [emit.i32] * len(zeros), [when], regions=2)
+    words: list[ir.Value] = []
+    with emit.region(branch.regions[0], words):
         elements = []
-        for step, point in enumerate(points):
-            single = ptx.load(
-                emit,
-                *site.address(op, at + step, point),
-                dtype.itemsize,
-                site.test(conditions, point),
-            )
+        for point in points:
+            address = site.address(op, site.at(op.index, point), point)
+            single = ptx.load(emit, *address, dtype.itemsize, site.test(conditions, point))
             elements += from_words(emit, single, dtype, 1)
-        piecewise += to_words(emit, elements, dtype)
-    with emit.region(branch.regions[1], words):
+        words += to_words(emit, elements, dtype)
+    with emit.region(branch.regions[1], zeros):
         return list(branch.results)
 
 

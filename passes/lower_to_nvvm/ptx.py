@@ -10,13 +10,18 @@ from warpfuse.passes.lower_to_nvvm.emit import Emitter, Predicate
 
 
 def load(
-    emit: Emitter, address: ir.Value, offset: int, size: int, when: Predicate
+    emit: Emitter,
+    address: ir.Value,
+    offset: int,
+    size: int,
+    when: Predicate,
+    otherwise: Sequence[ir.Value] = (),
 ) -> list[ir.Value]:
-    """`size` bytes of global memory as int32 words, or zeros unless `when` holds."""
+    """`size` bytes of global memory as int32 words if `when` holds, else `otherwise` or zeros."""
     count = max(1, size // 4)
     operands, constraints, guard = [address], ["=r"] * count + ["l"], ""
     if when is not None:
-        operands += [when, *[emit.constant(0, emit.i32)] * count]
+        operands += [when, *(otherwise or [emit.constant(0, emit.i32)] * count)]
         constraints += ["b", *map(str, range(count))]
         guard = f"@${count + 1} "
     text = f"{guard}ld.global{_shape(size)} {_registers(0, count)}, [${count}+{offset}];"
