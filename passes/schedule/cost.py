@@ -17,34 +17,35 @@ from warpfuse.passes.roles import SCHEDULERS
 from warpfuse.passes.schedule.occupancy import Occupancy
 from warpfuse.passes.schedule.work import Array, Work, over
 
-LAUNCH_NS = 800
-FINISH_NS = 1700  # A small kernel that finishes partial results.
-BLOCK_START_NS = 42
-CLUSTER_START_NS = 400
-RING_START_NS = 680
+LAUNCH_NS = 600
+FINISH_NS = 1500  # A small kernel that finishes partial results.
+BLOCK_START_NS = 36
+CLUSTER_START_NS = 360
+RING_START_NS = 610
 LOAD_NS = 890
-SHUFFLE_NS = 3
-BARRIER_NS = 18
-CLUSTER_EXCHANGE_NS = 240
+SHUFFLE_NS = 2.4
+BARRIER_NS = 13
+CLUSTER_EXCHANGE_NS = 250
 ISSUE_NS = 0.43  # For one instruction of a scheduler that has warps to choose from.
-LONE_WARP_NS = 1  # For one instruction of a warp on its own.
-LINE_NS = 0.65  # For each cache line that a warp's access touches.
-RESCALE_NS = 45  # To merge states that have to be brought to one base first.
+LONE_WARP_NS = 0.96  # For one instruction of a warp on its own.
+LINE_NS = 0.54  # For each cache line that a warp's access touches.
+RESCALE_NS = 41  # To merge states that have to be brought to one base first.
 RESCALE_COST = 0.28
-TILE_INSTRUCTIONS = 13
-SM_BYTES_PER_NS = 65
-RUN_BYTES = 5.2  # What starting a new run of addresses costs.
-CACHED_COST = 0.11  # Of a byte from L2, beside one from memory.
+TILE_INSTRUCTIONS = 12
+SM_BYTES_PER_NS = 68
+RUN_BYTES = 5.5  # What starting a new run of addresses costs.
+CACHED_COST = 0.14  # Of a byte from L2, beside one from memory.
 PARTIAL_COST = 2.1
 REREAD_COST = 0.6  # A little above the fit: nothing promises that L2 still holds the row.
-FINE_BLOCK_BYTES = 23000
-COARSE_DOUBLINGS = 3.6
-DISORDER = 0.032  # For each doubling of a block's bytes.
-CACHED_WAIT = 0.3  # Of a load's latency, for the small operands that no ring fetches.
-TAIL = 0.47  # Of a tile's time, in which the GPU drains.
+FINE_BLOCK_BYTES = 29000
+COARSE_DOUBLINGS = 2.8
+DISORDER = 0.04  # For each doubling of a block's bytes.
+PERSISTENCE = 0.7  # In doublings, for blocks that live long enough to drift apart.
+CACHED_WAIT = 0.27  # Of a load's latency, for the small operands that no ring fetches.
+TAIL = 0.59  # Of a tile's time, in which the GPU drains.
 SPILL_COST = 0.02  # For each register that a thread lacks.
 LENGTH_COST = 1e-5  # For each instruction of code, so that of equals the quickest to compile wins.
-SHARPNESS = 4.4  # How closely the total follows the largest of the three bounds.
+SHARPNESS = 4.3  # How closely the total follows the largest of the three bounds.
 
 
 class Load(NamedTuple):
@@ -109,6 +110,7 @@ def memory_nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
     bandwidth = np.minimum(target.bytes_per_ns, np.minimum(fit.blocks, fit.sms) * SM_BYTES_PER_NS)
     # Reads and writes mix best when many short blocks sweep over memory in order.
     coarseness = np.clip(np.log2(load.bytes / fit.blocks / FINE_BLOCK_BYTES), 0, COARSE_DOUBLINGS)
+    coarseness = coarseness + PERSISTENCE * np.minimum(fit.trips / 32, 1)
     disorder = 1 + DISORDER * coarseness * np.minimum(3 * load.written_share, 1)
     return (moved * disorder + CACHED_COST * load.cached_bytes) / bandwidth
 

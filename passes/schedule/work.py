@@ -25,6 +25,7 @@ type Array = Any
 
 SECTOR_BYTES = 32
 L1_BYTES = 1 << 15  # What a broadcast operand can count on keeping beside the streams.
+EDGE_INSTRUCTIONS = 8  # For each element of a vector that a row may begin or end in.
 BASE_REGISTERS = 20
 
 
@@ -159,10 +160,10 @@ class Work:
             )
             per_word = 2 * rounds / self.chunks * ~self.accumulates(reduction)
             total = total + self.count(reduction.kept) * reduction.words * (per_word + 1)
-            ragged = (self._is_ragged(axis) for axis in reduction.reduced)
-            masked = functools.reduce(np.logical_or, ragged)
+            masked = functools.reduce(np.maximum, map(self._ragged_share, reduction.reduced))
             total = total + self.count(reduction.kept | reduction.reduced) * masked
-        return total
+        edges = self._ragged_share(demands.inner) * demands.shifted
+        return total + EDGE_INSTRUCTIONS * edges * self.elements.prod(axis=0)
 
     def lines(self, trips: Array) -> Array:
         """The cache lines that one warp's accesses touch, for one tile or one chunk of it."""
@@ -226,10 +227,15 @@ class Work:
     def _total(self, amounts: PerElement) -> Array:
         return sum(self.count(axes) * amount for axes, amount in amounts)
 
-    def _is_ragged(self, axis: int) -> Array:
-        if self.demands.static[axis]:
-            return self.streamed & (self.demands.sizes[axis] % self.tile[axis] > 0)
-        return self.tile[axis] > 1
+    def _ragged_share(self, axis: int) -> Array:
+        """The share of a thread's elements that some tile has past an end of the axis."""
+        demands, tile = self.demands, self.tile[axis]
+        if not demands.static[axis]:
+            return (tile > 1) * 1.0
+        excess = -demands.sizes[axis] % (tile * (self.cluster if axis == self.row else 1))
+        group = self.run[axis] * self.spread[axis]
+        groups = np.ceil(excess / group) + (demands.shifted and axis == demands.inner)
+        return np.minimum(groups * group / tile, 1)
 
     def _is_copied(self, stream: Stream) -> Array:
         if not stream.copy_axes:
