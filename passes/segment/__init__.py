@@ -10,7 +10,7 @@ from typing import ClassVar
 from mlir import ir
 
 from warpfuse.dialects.dtypes import int32
-from warpfuse.dialects.expr import ONE
+from warpfuse.dialects.expr import ONE, Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.fusion.conversion import functions, to_graph
 from warpfuse.dialects.graph import Graph, Node
@@ -22,8 +22,9 @@ from warpfuse.passes.axes import normalize_axes
 from warpfuse.passes.base import Pass
 from warpfuse.passes.schedule.cost import LAUNCH_NS
 from warpfuse.passes.schedule.search import Price, price
-from warpfuse.passes.segment.cuts import Cuts, Group
+from warpfuse.passes.segment.cuts import Cuts
 from warpfuse.passes.segment.dissolve import dissolve
+from warpfuse.passes.segment.groups import Group
 from warpfuse.passes.segment.memory import Memory, share_scratch
 from warpfuse.passes.segment.placement import CONTRACT, Unfusable
 
@@ -50,11 +51,12 @@ class Segment(Pass):
             buffers = [*segmenter.memory.interface, *scratch]
             if any(nest.of_kind(CHECKED) for nest in nests):
                 buffers.append(Buffer(FLAG, "flag", int32, (), (), align=4))
+            prefix = _kernel_prefix(graph, module)
             with ir.InsertionPoint(function), function.location:
                 plan = PlanOp.create(function=graph.name, buffers=buffers, symbols=graph.symbols)
                 with plan.inside():
                     for number, (nest, note) in enumerate(zip(nests, notes, strict=True)):
-                        KernelOp.of(nest, name=_kernel_name(graph, module, number), notes=note)
+                        KernelOp.of(nest, name=f"{prefix}_{number}", notes=note)
             function.erase()
 
 
@@ -115,11 +117,11 @@ class _Segmenter:
         ]
 
 
-def _kernel_name(graph: Graph, module: ir.Operation, number: int) -> str:
+def _kernel_prefix(graph: Graph, module: ir.Operation) -> str:
     """A name that PTX accepts, and that no other function's kernel has."""
     plain = "".join(c if c.isascii() and c.isalnum() else "_" for c in graph.name[:48])
-    earlier_plans = len(PlanOp.within(module)) - 1
-    return f"wf{earlier_plans or ''}_{plain}_{number}"
+    earlier_plans = len(PlanOp.within(module))
+    return f"wf{earlier_plans or ''}_{plain}"
 
 
 def _with_contractions(graph: Graph) -> Graph:
@@ -142,9 +144,9 @@ def _contraction(matmul: Node, left: Node, right: Node) -> Node:
     *batch, m, n = matmul.shape
     k, rank = left.shape[-1], len(matmul.shape)
 
-    def view(op: str, node: Node, *shape: object, **attributes: object) -> Node:
+    def view(op: str, node: Node, *shape: Expr, **attributes: object) -> Node:
         extents = (*batch, *shape)
-        return Node(f"fusion.{op}", (node,), extents, node.dtype, attributes, matmul.source)  # type: ignore[arg-type]
+        return Node(f"fusion.{op}", (node,), extents, node.dtype, attributes, matmul.source)
 
     right = view("permute", right, n, k, order=(*range(rank - 2), rank - 1, rank - 2))
     operands = view("reshape", left, m, ONE, k), view("reshape", right, ONE, n, k)

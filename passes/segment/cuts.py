@@ -2,67 +2,54 @@
 
 It starts from many small kernels. Then it takes whichever step saves most time, until none does:
 merging two kernels, or recomputing a tensor in its readers in place of storing it.
+Comparing steps means pricing them all, so a large function takes the smallest that saves any.
 """
 
 from __future__ import annotations
 
 import collections
+import functools
 import heapq
 import itertools
-import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from warpfuse.dialects.graph import Node, in_order
 from warpfuse.dialects.nest import Nest
 from warpfuse.passes.schedule.search import Price
+from warpfuse.passes.segment.groups import Group, Groups, Step
 from warpfuse.passes.segment.placement import CONTRACT, REDUCE, Unfusable
 from warpfuse.passes.segment.views import VIEWS, behind_views
 
 MAX_OPERATIONS = 512  # In one kernel: the assembler's time grows faster than the code.
 NEAREST_READERS = 3
-CALL_NS = 2000  # Each launch also costs the host's time.
+MAX_COMPARED = 32  # Kernels at the start, up to which the best step is taken.
 
 type Build = Callable[[Sequence[Node], Sequence[Node]], tuple[Nest, Price]]
 
 
-@dataclass(frozen=True, eq=False)
-class Group:
-    """One kernel: it reads `inputs`, computes `inside` and writes `roots`."""
+class Attempt(NamedTuple):
+    """A step that has not been priced. `make` gives None where it is not possible."""
 
-    roots: tuple[Node, ...]
-    inside: tuple[Node, ...]
-    inputs: tuple[Node, ...]
-    nest: Nest
-    price: Price
-
-    @property
-    def time(self) -> float:
-        return self.price.time + CALL_NS
-
-
-@dataclass(frozen=True)
-class Step:
     old: tuple[Group, ...]
-    new: tuple[Group, ...]
+    make: Callable[[], Step | None]
 
-    @property
-    def saving(self) -> float:
-        return sum(group.time for group in self.old) - sum(group.time for group in self.new)
+    def priced(self) -> Step | None:
+        """The step, if it saves time."""
+        step = self.make()
+        return step if step and step.saving > 0 else None
 
 
 class Cuts:
     def __init__(self, outputs: Sequence[Node], build: Build) -> None:
         self.outputs, self.build = set(outputs), build
         self.nodes = in_order(outputs)
-        self.position = {node: number for number, node in enumerate(self.nodes)}
-        self.writer: dict[Node, Group] = {}
-        self.readers: dict[Node, dict[Group, None]] = collections.defaultdict(dict)
+        self.groups = Groups(self.nodes)
         self.refusals: dict[Node, str] = {}  # Why a tensor's writer and reader stay apart.
 
     def group(self, roots: Iterable[Node], stored: Callable[[Node], bool]) -> Group:
         """The kernel that writes `roots`, and reads the other tensors that are `stored`."""
-        written = sorted(set(roots), key=self.position.__getitem__)
+        written = sorted(set(roots), key=self.groups.position.__getitem__)
 
         def is_input(node: Node) -> bool:
             return node.op == "argument" or (stored(node) and node not in written)
@@ -80,26 +67,30 @@ class Cuts:
     def search(self) -> list[Group]:
         """The kernels, in an order in which they can run."""
         self._start()
-        tickets = itertools.count()
-        queue: list[tuple[float, int, Callable[[], Step | None], Step]] = []
+        groups, tickets = self.groups, itertools.count()
+        compares = len(groups.all()) <= MAX_COMPARED
+        queue: list[tuple[float, int, Attempt, Step | None]] = []
 
-        def offer(attempts: Iterable[Callable[[], Step | None]]) -> None:
+        def offer(attempts: Iterable[Attempt]) -> None:
             for attempt in attempts:
-                if (step := attempt()) and step.saving > 0:
+                if not compares:
+                    size = sum(len(group.inside) for group in attempt.old)
+                    heapq.heappush(queue, (size, next(tickets), attempt, None))
+                elif step := attempt.priced():
                     heapq.heappush(queue, (-step.saving, next(tickets), attempt, step))
 
-        groups = list(dict.fromkeys(self.writer.values()))
-        offer(attempt for group in groups for attempt in self._attempts(group, first=True))
+        offer(attempt for group in groups.all() for attempt in self._attempts(group, first=True))
         while queue:
-            *_, attempt, step = heapq.heappop(queue)
-            if not all(self.writer.get(group.roots[0]) is group for group in step.old):
+            _, _, attempt, step = heapq.heappop(queue)
+            is_current = all(group in groups for group in (step or attempt).old)
+            if not is_current or not (step := step or attempt.priced()):
                 continue
-            if not self._is_complete(step):
-                offer([attempt])
-            elif not self._closes_cycle(step):
-                self._apply(step)
+            if not groups.is_complete(step):
+                offer([attempt] * compares)
+            elif (len(step.old), len(step.new)) != (2, 1) or not groups.has_third_between(step.old):
+                groups.apply(step)
                 offer(each for group in step.new for each in self._attempts(group))
-        return self._in_running_order()
+        return groups.in_running_order()
 
     def _start(self) -> None:
         """One kernel for each output, each reduction and each tensor that two kernels need."""
@@ -129,7 +120,7 @@ class Cuts:
         while pending:
             root = pending.pop()
             try:
-                self._apply(Step((), (self.group([root], stored.__contains__),)))
+                self.groups.apply(Step((), (self.group([root], stored.__contains__),)))
             except Unfusable:
                 own = in_order(root.operands, stop=stored.__contains__)
                 if not (parts := [each for each in own if each not in stored and each.operands]):
@@ -137,27 +128,29 @@ class Cuts:
                 stored.update(parts)
                 pending += [*parts, root]
 
-    def _attempts(self, group: Group, first: bool = False) -> Iterator[Callable[[], Step | None]]:
+    def _attempts(self, group: Group, first: bool = False) -> Iterator[Attempt]:
         """The steps that involve a kernel. At `first`, each step is offered by only one."""
         partners: dict[Group, None] = {}
+        rank = self.groups.rank
         for node in (*group.inputs, *group.roots):
-            near = sorted(self.readers[node], key=lambda other: self._distance(group, other))
-            writer = [self.writer[node]] if node in self.writer else []
+            readers = self.groups.readers[node]
+            near = sorted(readers, key=lambda other: abs(rank(other) - rank(group)))
+            writer = [self.groups.writer[node]] if node in self.groups.writer else []
             partners |= dict.fromkeys([*writer, *near[: NEAREST_READERS + 1]])
             if writer and node not in self.outputs and (node in group.roots or not first):
-                yield lambda node=node: self._recompute(node)  # type: ignore[misc]
+                yield Attempt((*writer, *readers), functools.partial(self._recompute, node))
         for other in partners:
-            if other is not group and (not first or self._rank(other) < self._rank(group)):
-                yield lambda other=other: self._merge(group, other)  # type: ignore[misc]
+            if other is not group and (not first or rank(other) < rank(group)):
+                yield Attempt((group, other), functools.partial(self._merge, group, other))
 
     def _merge(self, first: Group, second: Group) -> Step | None:
-        pair, both = (first, second), (*first.roots, *second.roots)
-        if self._closes_cycle(Step(pair, (first,))):
+        pair, both, readers = (first, second), (*first.roots, *second.roots), self.groups.readers
+        if self.groups.has_third_between(pair):
             return None
         roots = [
             root
             for root in both
-            if root in self.outputs or any(reader not in pair for reader in self.readers[root])
+            if root in self.outputs or any(reader not in pair for reader in readers[root])
         ]
         inputs = {*first.inputs, *second.inputs}.difference(both)
         try:
@@ -171,73 +164,17 @@ class Cuts:
         return step
 
     def _recompute(self, node: Node) -> Step | None:
-        if node not in self.writer or len(self.readers[node]) > 2 * NEAREST_READERS:
+        writer, readers = self.groups.writer, self.groups.readers[node]
+        if node not in writer or len(readers) > 2 * NEAREST_READERS:
             return None
-        old = (self.writer[node], *self.readers[node])
-        remaining = [[root for root in group.roots if root is not node] for group in old]
+        old, new = (writer[node], *readers), []
+        upstream = {*writer[node].inputs, *writer[node].roots}
         try:
-            new = [
-                self.group(roots, lambda each: each in self.writer and each is not node)
-                for roots in remaining
-                if roots
-            ]
+            for group in old:
+                # Each reads only what it already waited for, so no cycle can come of it.
+                stored = upstream.union(group.inputs) - {node}
+                if roots := [root for root in group.roots if root is not node]:
+                    new.append(self.group(roots, stored.__contains__))
         except Unfusable:
             return None
         return Step(old, tuple(new))
-
-    def _is_complete(self, step: Step) -> bool:
-        """Whether, after other steps, all that would be read would still be written."""
-        written = {root for group in step.new for root in group.roots}
-        dropped = {root for group in step.old for root in group.roots} - written
-        inputs = {node for group in step.new for node in group.inputs if node.op != "argument"}
-        return all(node in self.writer and node not in dropped for node in inputs) and all(
-            reader in step.old for node in dropped for reader in self.readers[node]
-        )
-
-    def _closes_cycle(self, step: Step) -> bool:
-        """Whether a third kernel must run between two that would merge."""
-        if len(step.old) != 2 or len(step.new) != 1:
-            return False
-        seen = {each for group in step.old for each in self._consumers(group)} - set(step.old)
-        pending = list(seen)
-        while pending:
-            for consumer in self._consumers(pending.pop()):
-                if consumer in step.old:
-                    return True
-                if consumer not in seen:
-                    seen.add(consumer)
-                    pending.append(consumer)
-        return False
-
-    def _apply(self, step: Step) -> None:
-        for group in step.old:
-            for root in group.roots:
-                del self.writer[root]
-            for node in group.inputs:
-                del self.readers[node][group]
-        for group in step.new:
-            self.writer |= dict.fromkeys(group.roots, group)
-            for node in group.inputs:
-                self.readers[node][group] = None
-
-    def _in_running_order(self) -> list[Group]:
-        groups = list(dict.fromkeys(self.writer.values()))
-        waits = collections.Counter(each for group in groups for each in self._consumers(group))
-        ready = sorted((self._rank(group), group) for group in groups if not waits[group])
-        order = []
-        while ready:
-            order.append(heapq.heappop(ready)[1])
-            for consumer in self._consumers(order[-1]):
-                waits[consumer] -= 1
-                if not waits[consumer]:
-                    heapq.heappush(ready, (self._rank(consumer), consumer))
-        return order
-
-    def _consumers(self, group: Group) -> Collection[Group]:
-        return {reader: None for root in group.roots for reader in self.readers[root]}
-
-    def _rank(self, group: Group) -> int:
-        return self.position[group.roots[-1]]
-
-    def _distance(self, first: Group, second: Group) -> float:
-        return math.fabs(self._rank(first) - self._rank(second))
