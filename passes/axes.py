@@ -28,7 +28,7 @@ from warpfuse.dialects.ranges import Ranges
 from warpfuse.dialects.target import VECTOR_BYTES
 
 MAX_PIECES = 4
-SHORT_ROW_BYTES = 1024  # Longer odd rows lose little to a head and a tail.
+SHORT_ROW_BYTES = 512  # Longer odd rows lose little to a head and a tail.
 # An access with under this share of the largest one's bytes does not shape the kernel.
 LARGE_SHARE = 1 / 16
 
@@ -136,7 +136,7 @@ def _split_divided_axis(nest: Nest, facts: Facts) -> Nest | None:
 
 
 def _unroll_joined_axis(nest: Nest, facts: Facts) -> Nest | None:
-    """Writes a concatenation piece by piece, so that its conditions go away and reads are shared."""
+    """Writes a concatenation piece by piece, so its conditions go away and reads are shared."""
     reduced = frozenset().union(*map(reduced_axes, nest.nodes))
     for axis, extent in enumerate(nest.extents):
         if axis in reduced or not extent.is_constant:
@@ -197,7 +197,9 @@ def _merge_awkward_axes(nest: Nest, facts: Facts) -> Nest | None:
     large = [each for each in large_accesses(nest, facts) if {outer, inner} <= nest.axes[each]]
     row_bytes = int(nest.extents[inner]) * min((each.dtype.itemsize for each in large), default=0)
     indices = [expr for each in large for expr in expressions_of(each)]
-    is_awkward = row_bytes % VECTOR_BYTES and row_bytes < SHORT_ROW_BYTES
+    # Each operand that is broadcast along either axis then pays a division for every element.
+    divided = sum(len({outer, inner} & nest.axes[each]) == 1 for each in nest.of_kind(READ))
+    is_awkward = row_bytes % VECTOR_BYTES and row_bytes * divided < SHORT_ROW_BYTES
     if is_awkward and _contiguous(nest, indices, outer, inner):
         return _merged(nest, outer, inner)
     return None
