@@ -48,12 +48,11 @@ def session() -> Iterator[ir.Context]:
 
     Nested sessions share a context. Values of separate sessions must not be mixed.
     """
-    if not _state.depth:
-        if _state.context is None or _state.sessions >= SESSIONS_PER_CONTEXT:
-            _state.context, _state.sessions = _new_context(), 0
-        _state.sessions += 1
-    context = _state.context
-    with context, ir.Location.unknown():  # type: ignore[union-attr]
+    is_outermost = not _state.depth
+    if _state.context is None or (is_outermost and _state.sessions >= SESSIONS_PER_CONTEXT):
+        _state.context, _state.sessions = _new_context(), 0
+    _state.sessions += is_outermost
+    with _state.context as context, ir.Location.unknown():
         _state.depth += 1
         try:
             yield context

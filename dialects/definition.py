@@ -95,9 +95,8 @@ class Op:
     @classmethod
     def within(cls, parent: ir.Operation | Op) -> list[Self]:
         """Every operation of this class inside `parent`, in the order of the text."""
-        names = {name for name, each in DEFINITIONS.items() if issubclass(each, cls)}
-        found = (each for each in nested(parent.operation) if each.name in names)
-        return [DEFINITIONS[each.name](each) for each in found]  # type: ignore[misc]
+        kinds = {name: each for name, each in DEFINITIONS.items() if issubclass(each, cls)}
+        return [kinds[each.name](each) for each in nested(parent.operation) if each.name in kinds]
 
     @property
     def operands(self) -> list[ir.Value]:

@@ -30,8 +30,8 @@ class Call(str):
         call.function, call.left, call.right = function, left, right
         return call
 
-    def __getnewargs__(self) -> tuple[str, Expr, Expr]:  # type: ignore[override]
-        return self.function, self.left, self.right
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Call, (self.function, self.left, self.right)
 
 
 type Monomial = tuple[str, ...]
@@ -146,7 +146,8 @@ class Expr:
         if len(divisor.terms) != 1:
             return (ONE, ZERO) if self == divisor else (ZERO, self)
         [(needed, scale)] = divisor.terms.items()
-        quotient, remainder = {}, {}
+        quotient: dict[Monomial, int] = {}
+        remainder: dict[Monomial, int] = {}
         for monomial, factor in self.terms.items():
             rest = _without(monomial, needed)
             if rest is not None and factor % scale == 0:

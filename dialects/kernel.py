@@ -5,6 +5,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from mlir import ir
 
@@ -64,7 +65,7 @@ class KernelOp(Explained, name="fusion.kernel", regions=1):
     schedule = Attribute(Schedule | None, None)
 
     @classmethod
-    def of(cls, nest: Nest, **attributes: object) -> "KernelOp":
+    def of(cls, nest: Nest, **attributes: Any) -> "KernelOp":
         """Builds the kernel at the current insertion point."""
         with to_location(nest.writes[0].source):
             kernel = cls.create(extents=nest.extents, **attributes)

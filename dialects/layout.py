@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from warpfuse.dialects.expr import ZERO, Expr
 from warpfuse.dialects.pictures import threads_picture
@@ -61,8 +61,8 @@ class Layout:
         for word in text.split():
             if not (match := re.fullmatch(r"(reg|lane|warp|block)([1-9]\d{0,2})@(\d\d?)", word)):
                 raise ValueError(f"'{word}' is not a digit such as lane32@1")
-            digits.append((match[1], int(match[2]), int(match[3])))
-        return Layout.of(digits)  # type: ignore[arg-type]
+            digits.append((cast("Level", match[1]), int(match[2]), int(match[3])))
+        return Layout.of(digits)
 
     def __str__(self) -> str:
         return " ".join(f"{level}{size}@{axis}" for level, size, axis in self.digits)

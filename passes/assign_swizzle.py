@@ -45,7 +45,8 @@ class AssignSwizzle(Pass):
         buffer, users = tile.Buffer.of(alloc.result), [view(use.owner) for use in alloc.result.uses]
         layouts = [each.tile.layout for each in users if isinstance(each, tile.SharedAccess)]
         axes = range(len(buffer.shape))
-        inner_axes = [(axis,) for axis in reversed(axes) if buffer.shape[axis] > 1] or [(axes[-1],)]
+        long_axes = [axis for axis in reversed(axes) if buffer.shape[axis] > 1] or [axes[-1]]
+        inner_axes: list[tuple[int, ...]] = [(axis,) for axis in long_axes]
         unit: Unit = "threads"
         for copy in (each for each in users if isinstance(each, tile.Copy)):
             array = as_strided(copy.access, facts) or copy.fail("has no fixed strides")

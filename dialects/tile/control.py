@@ -151,7 +151,8 @@ class Loop:
 
 def enclosing_loops(op: Op) -> list[Loop]:
     """Outermost first."""
-    loops, parent = [], op.operation.parent
+    loops: list[Loop] = []
+    parent = op.operation.parent
     while parent.name != Kernel.NAME:
         if parent.name == Loop.NAME:
             loops.insert(0, Loop(parent))

@@ -19,7 +19,8 @@ PATIENCE_NS = 10_000_000  # Before a waiting thread wakes to try again.
 
 def synchronize(state: State) -> None:
     """By the intrinsics, as MLIR cannot parse the `nvvm.barrier` that it prints."""
-    form, operands = ("count", [state.barrier, state.threads]) if state.barrier else ("all", [0])
+    form = "count" if state.barrier else "all"
+    operands: list[Expr | int] = [state.barrier, state.threads] if state.barrier else [0]
     state.emit.call(
         f"llvm.nvvm.barrier.cta.sync.aligned.{form}", [], *map(state.emit.word, operands)
     )

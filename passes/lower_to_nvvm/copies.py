@@ -36,6 +36,14 @@ def tensor_map(op: tile.Copy, kernel: tile.Kernel, facts: Facts) -> Parameter:
     )
 
 
+def prefetch_tensor_maps(state: State) -> None:
+    """The maps are then at hand once the barriers are set up and the kernel before has ended."""
+    if maps := [value for each, value in state.parameters.items() if each.tensor_map]:
+        with state.emit.only_if(state.is_leader):
+            for descriptor in maps:
+                nvvm.PrefetchOp(descriptor, tensormap=True)
+
+
 def lower_copy_in(state: State, op: tile.CopyIn) -> list[Registers]:
     emit = state.emit
     with emit.only_if(state.is_leader):
@@ -110,7 +118,7 @@ def _boxes(state: State, op: tile.Copy) -> Iterator[tuple[ir.Value, ir.Value, li
 
 
 def _runs(state: State, op: tile.Copy) -> Iterator[tuple[ir.Value, ir.Value, ir.Value]]:
-    """Each row's place in shared and in global memory, and its bytes. A run clips nothing itself."""
+    """Each row's place in shared and global memory, and its bytes. A run clips nothing itself."""
     emit, extents, shape = state.emit, state.kernel.extents, op.shared.shape
     axes, size = _array(op, state.facts).axes, op.shared.dtype.itemsize
     left = extents[axes[0]] - op.origin[axes[0]]

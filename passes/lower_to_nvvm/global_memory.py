@@ -41,19 +41,16 @@ class Site:
     def at(self, expr: Expr, point: Point) -> Expr:
         if expr not in self._linear:
             slopes = [expr.coefficient(name) for name in self.names]
-            if not all(each is not None and each.is_constant for each in slopes):
-                self._linear[expr] = None
-            else:
-                self._linear[expr] = (
-                    self._substituted(expr, (0,) * len(point)),
-                    list(map(int, slopes)),
-                )  # type: ignore[arg-type]
+            steps = [int(each) for each in slopes if each is not None and each.is_constant]
+            self._linear[expr] = None
+            if len(steps) == len(slopes):
+                self._linear[expr] = self._substituted(expr, (0,) * len(point)), steps
         if linear := self._linear[expr]:
             return linear[0] + sum(a * b for a, b in zip(linear[1], point, strict=True))
         return self._substituted(expr, point)
 
     def edges(self, axes: Iterable[int]) -> list[Expr]:
-        """The conditions for lying within the extents, along those axes where tiles can stick out."""
+        """The conditions for lying within the extents, along the axes where tiles can stick out."""
         edges, kernel, facts = [], self.state.kernel, self.state.facts
         for axis in axes:
             name, extent = self.names[axis], kernel.extents[axis]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from warpfuse.dialects import tile
 from warpfuse.dialects.expr import ONE, Call, Expr, product
 from warpfuse.dialects.facts import Facts
@@ -36,13 +38,15 @@ def index_bits(kernel: tile.Kernel, facts: Facts) -> int:
     for loop in tile.Loop.within(kernel):
         largest[loop.counter] = size(loop.count)
     accesses = Addressed.within(kernel)
-    for op in (*accesses, *tile.Coordinate.within(kernel)):
-        size(op.index)  # type: ignore[attr-defined]
+    indices = [op.index for op in accesses] + [op.index for op in tile.Coordinate.within(kernel)]
+    for index in indices:
+        size(index)
     for condition in (each for op in Conditional.within(kernel) for each in op.where):
         size(condition)
-    for op in (*tile.Placed.within(kernel), *tile.Copy.within(kernel)):
-        for origin in op.origin:  # type: ignore[attr-defined]
-            size(origin, record=False)
+    origins = [op.origin for op in tile.Placed.within(kernel)]
+    origins += [op.origin for op in tile.Copy.within(kernel)]
+    for coordinate in itertools.chain.from_iterable(origins):
+        size(coordinate, record=False)
     buffers = (facts.buffers[name] for name in dict.fromkeys(op.buffer for op in accesses))
     for buffer in buffers:
         size(sum((product(pair) for pair in zip(buffer.shape, buffer.strides, strict=True)), ONE))

@@ -48,7 +48,7 @@ def store(
 
 
 def send(emit: Emitter, address: ir.Value, value: ir.Value, barrier: ir.Value) -> None:
-    """Stores an int32 or int64 in a cluster's shared memory, and counts its bytes on an mbarrier."""
+    """Stores an int32 or int64 in a cluster's shared memory, counting its bytes on an mbarrier."""
     bits = value.type.width
     text = f"st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b{bits} [$0], $1, [$2];"
     _instruction(emit, text, ["r", "r" if bits == 32 else "l", "r"], [address, value, barrier])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 
 from warpfuse.dialects.expr import Expr, dot, row_major_strides
 from warpfuse.dialects.facts import Facts
@@ -57,11 +58,16 @@ def split_partials(nest: Nest, geometry: Geometry, facts: Facts) -> tuple[Nest, 
                 stores, states[key] = _through_memory(nest, fold, part, parts, scalars, facts)
                 own += stores
             finished[fold] = scalars.copy(fold, states[key], axes=(nest.rank,))
-        finisher = Nest((*nest.extents, parts), tuple(epilogue)).mapped(
-            lambda node, operands, known=finished: known.get(node) or scalars.copy(node, operands)  # type: ignore[misc]
-        )
+        rewrite = functools.partial(_replaced, finished, scalars)
+        finisher = Nest((*nest.extents, parts), tuple(epilogue)).mapped(rewrite)
         finishers.append(normalize_axes(finisher, facts))
     return Nest(nest.extents, tuple(own)), finishers
+
+
+def _replaced(
+    replacements: Mapping[Node, Node], scalars: Scalars, node: Node, operands: list[Node]
+) -> Node:
+    return replacements.get(node) or scalars.copy(node, operands)
 
 
 def _through_memory(

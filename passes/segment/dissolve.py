@@ -110,8 +110,10 @@ class _Dissolver:
                 self.ranges.holds(each) and self.ranges.holds(size - 1 - each)
                 for each, size in zip(at, tensor.shape, strict=True)
             )
-            details = {"buffer": buffer.name, "index": index, "where": () if safe else where}
-            return self._indexed(scalar.READ, tensor, tensor.dtype, **details)
+            where = () if safe else where
+            return self._indexed(
+                scalar.READ, tensor, tensor.dtype, buffer=buffer.name, index=index, where=where
+            )
         if tensor.op in VIEWS:
             return (yield Element(tensor.operands[0], self._through(tensor, at), where))
         if tensor.op == "fusion.iota":

@@ -6,8 +6,9 @@ import collections
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.expr import row_major_strides
-from warpfuse.dialects.graph import Graph, Node
+from warpfuse.dialects.graph import Graph, Node, Shape
 from warpfuse.dialects.nest import DOT, FOLD, READ, WRITE, Nest, Scalars, reduced_axes
 from warpfuse.dialects.plan import Buffer
 from warpfuse.passes.segment.dissolve import Home
@@ -98,7 +99,7 @@ def share_scratch(nests: Sequence[Nest], memory: Memory) -> tuple[list[Nest], li
         for number, nest in enumerate(nests)
         for access in nest.of_kind(READ, WRITE)
     }
-    free = collections.defaultdict(list)
+    free: dict[tuple[DType, Shape], list[Buffer]] = collections.defaultdict(list)
     scratch: list[Buffer] = []
     assigned: dict[str, Buffer] = {}
     scalars, renamed = Scalars(), []
