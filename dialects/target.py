@@ -31,6 +31,7 @@ class Target:
     blocks_per_sm: int = 32
     max_cluster: int = 8
     multicast: bool = True
+    ptx_version: int = 87  # Ten times that of the PTX which is emitted.
 
     @property
     def shared_per_block(self) -> int:

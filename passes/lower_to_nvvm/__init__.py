@@ -72,7 +72,8 @@ def _parameter_type(emit: Emitter, parameter: Parameter, facts: Facts) -> str:
 
 def _lower(kernel: tile.Kernel, facts: Facts) -> Launch:
     emit, parameters = Emitter(index_bits(kernel, facts)), _parameters(kernel, facts)
-    target = f'[#nvvm.target<chip = "{facts.target.arch}", features = "+ptx87", O = 3>]'
+    arch, version = facts.target.arch, facts.target.ptx_version
+    target = f'[#nvvm.target<chip = "{arch}", features = "+ptx{version}", O = 3>]'
     attributes = {"sym_name": ir.StringAttr.get(kernel.name), "targets": emit.attribute(target)}
     module = ir.Operation.create("gpu.module", attributes=attributes, regions=1)
     with ir.InsertionPoint(module.regions[0].blocks.append()):
