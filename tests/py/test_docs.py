@@ -81,3 +81,14 @@ def test_links_lead_to_files(page):
     prose = FENCED.sub("", page.read_text(encoding="utf-8"))
     targets = re.findall(r"\]\((?!https?:)([\w./-]+)[#)]", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["architecture.md", "extending.md"])
+def test_the_source_has_the_files_and_functions_that_a_page_names(name):
+    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    mentions = re.findall(r"`(\w+/[\w/]+\.py)`(?:: `(\w+)`)?", text)
+    assert mentions
+    for path, function in mentions:
+        if path != "passes/note_loads.py":  # The reader is to write it.
+            [file] = [each for each in (ROOT / path, ROOT / "passes" / path) if each.exists()]
+            assert not function or f"def {function}(" in file.read_text(encoding="utf-8")
