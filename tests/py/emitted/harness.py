@@ -61,7 +61,7 @@ def transposes(dtype, arch="sm_90a"):
     from warpfuse import compiler, manager
     from warpfuse.passes.assign_swizzle import AssignSwizzle
 
-    x = np.random.default_rng(0).integers(100, size=(256, 512)).astype(dtype)
+    x = np.random.default_rng(0).integers(100, size=(512, 512)).astype(dtype)
     swizzled = wf.fuse(transpose).compile(x, arch=arch)
     with compiler.loaded(swizzled.ir("insert-channels")) as (module, _):
         manager.run_steps(module, [AssignSwizzle(linear=True)])
