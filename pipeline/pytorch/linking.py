@@ -9,7 +9,7 @@ import torch
 from torch import fx
 
 from warpfuse.options import Options
-from warpfuse.pytorch.mutation import updated
+from warpfuse.pytorch.mutation import is_written, updated
 from warpfuse.pytorch.nodes import base_of, example, is_dense, is_static, is_tensor, operand
 from warpfuse.pytorch.operators import VIEWS
 from warpfuse.pytorch.partition import Group, Partition
@@ -114,6 +114,16 @@ class Linker:
 
     def _argument(self, given: Input) -> fx.Node:
         value = self._value(given.node)
-        if not given.by_value:
-            return value
-        return self.graph.call_function(_NUMPY_SCALAR[type(example(given.node))], (value,))
+        if given.by_value:
+            return self.graph.call_function(_NUMPY_SCALAR[type(example(given.node))], (value,))
+        if self.options.simulate and is_tensor(given.node) and not is_written(given.node):
+            return self.graph.call_function(_aligned, (value,))
+        return value
+
+
+def _aligned(tensor: torch.Tensor) -> torch.Tensor:
+    """Weights that are mapped from a file can start at any byte, which a GPU's never do."""
+    if tensor.data_ptr() % tensor.itemsize == 0 or not tensor.numel():
+        return tensor
+    last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.as_strided([last + 1], [1]).clone().as_strided(tensor.shape, tensor.stride())

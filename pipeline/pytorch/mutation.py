@@ -46,14 +46,15 @@ def updated(buffer: torch.Tensor, write: object) -> torch.Tensor:
     return buffer
 
 
+def is_written(node: fx.Node) -> bool:
+    buffer = base_of(node)
+    writes = filter(is_write, users_of_memory(buffer))
+    return any(base_of(operand(write)) is buffer for write in writes)
+
+
 def reads_a_changing_tensor(node: fx.Node) -> bool:
     """Whether the graph overwrites one of the node's operands, so that it must run on time."""
-    buffers = (base_of(each) for each in node.all_input_nodes if is_tensor(each))
-    return any(
-        is_write(user) and base_of(operand(user)) is buffer
-        for buffer in buffers
-        for user in users_of_memory(buffer)
-    )
+    return any(map(is_written, filter(is_tensor, node.all_input_nodes)))
 
 
 def write_in_place(graph: fx.Graph, *, keeps_outputs_for_backward: bool) -> None:

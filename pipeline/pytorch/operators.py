@@ -4,7 +4,7 @@ A rule takes the result's element type and then the operator's own arguments, wi
 for each tensor. Its result is brought to that type without rounding.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -13,9 +13,7 @@ import warpfuse as wf
 from warpfuse.dialects.dtypes import DType
 from warpfuse.pytorch import rules
 from warpfuse.pytorch.randomness import RANDOM
-from warpfuse.pytorch.rules import arithmetic, comparison, plain, reduction
-
-type Rule = Callable[..., Any]
+from warpfuse.pytorch.rules import Rule, arithmetic, comparison, plain, reduction
 
 
 def _rows(rule_of: Mapping[str, Rule]) -> dict[Any, Rule]:
@@ -78,7 +76,7 @@ REDUCTIONS = _rows(
     {
         "sum default dim_IntList": rules.accumulation(wf.sum),
         "prod default dim_int": rules.accumulation(wf.prod),
-        "mean default dim": rules.mean,
+        "mean default dim": rules.accumulation(lambda x, dtype, **where: wf.mean(x, **where)),
         "var correction": reduction(rules.variance),
         "amax": reduction(wf.max),
         "amin": reduction(wf.min),

@@ -50,7 +50,7 @@ def sum_the_padded_copies(graph: fx.Graph) -> None:
     """A bias's gradient then has the axes of the padded gradient, and shares its kernel."""
     for padded in graph.find_nodes(op="call_function", target=aten.constant_pad_nd.default):
         matrix, counts = operand(padded), padded.args[1]
-        if origin_of(padded) != "mm" or counts[2:] != [0, 0]:  # type: ignore[index]
+        if origin_of(padded) != "mm" or counts[2:] != [0, 0]:
             continue
         for total in list(matrix.users):
             if total.target is aten.sum.dim_IntList and total.args[1] == [0]:

@@ -132,10 +132,6 @@ def accumulation(function: Rule) -> Rule:
     return rule
 
 
-def mean(result: DType, x: Tensor, /, *args: Any, dtype: Any = None, **kwargs: Any) -> Tensor:
-    return reduction(wf.mean)(result, promote(x, result), *args, **kwargs)
-
-
 def variance(x: Tensor, correction: float | None = None, **where: Any) -> Tensor:
     return wf.var(x, correction=1 if correction is None else correction, **where)
 

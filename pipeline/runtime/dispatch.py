@@ -141,6 +141,6 @@ def _at_caller(error: Error) -> Error:
         module = frame.f_globals.get("__name__", "")
         if error.source or module.startswith("warpfuse.tools"):  # A command has no line to name.
             break
-        if module.partition(".")[0] not in ("warpfuse", "torch"):
+        if module.partition(".")[0] not in ("warpfuse", "torch", ""):  # Generated code has none.
             error.source = Source(frame.f_code.co_filename, line)
     return error.with_traceback(None)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from pytorch.harness import check, integers, normal, tensor
+from pytorch.harness import check, compiled, integers, normal, tensor
 
 HALF, BF16, DOUBLE = torch.float16, torch.bfloat16, torch.float64
 
@@ -96,3 +96,11 @@ def test_indexing_by_positions_that_are_counted_in_the_kernel():
         return x + F.embedding(torch.arange(x.shape[0], device=x.device) + 2, table)
 
     check(add_positions, (normal(70, 8), normal(80, 8)), exact=True)
+
+
+def test_the_simulator_takes_weights_that_start_at_any_byte_of_a_file():
+    values = torch.arange(12.0)
+    mapped = torch.frombuffer(
+        bytearray(b"?" + values.numpy().tobytes()), dtype=values.dtype, offset=1
+    )
+    assert torch.equal(compiled(lambda x: x[::2] * 2, simulate=True)(mapped), values[::2] * 2)

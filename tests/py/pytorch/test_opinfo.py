@@ -6,6 +6,7 @@ Each sample is run eagerly, forward and backward, and every ATen call that it ma
 import collections
 import contextlib
 import functools
+import itertools
 import random
 from typing import Any, NamedTuple
 
@@ -28,8 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 SETTINGS = Options.of({**OPTIONS, "fallback": False})
 DECOMPOSITIONS = decompositions(SETTINGS, DEVICE)
-QUICK_TYPES = (torch.float32, torch.int64)
-TYPES = (*QUICK_TYPES, torch.bfloat16, torch.float64, torch.uint8, torch.bool)
+TYPES = (torch.float32, torch.int64, torch.bfloat16, torch.float64, torch.uint8, torch.bool)
 UNDEFINED = {aten.empty, aten.empty_strided, aten.empty_permuted, aten.empty_like, aten.new_empty}
 CHECKED = {
     operator
@@ -71,12 +71,13 @@ class Recorder(TorchDispatchMode):
 
 
 @functools.cache
-def cases_of(name, dtype):
+def cases_of(name, dtype, limit=None):
     info, recorder = OPINFOS[name], Recorder()
     if not info.supports_dtype(dtype, DEVICE):
         return []
     differentiable = dtype is torch.float32 and info.supports_autograd
-    for sample in info.sample_inputs(DEVICE, dtype, requires_grad=differentiable):
+    samples = info.sample_inputs(DEVICE, dtype, requires_grad=differentiable)
+    for sample in itertools.islice(samples, limit):
         with recorder:
             results = tree_leaves(info(sample.input, *sample.args, **sample.kwargs))
             for result in results:
@@ -171,22 +172,25 @@ def handmade_cases():
 
 
 @functools.cache
-def cases_by_operator(types):
+def cases_by_operator():
+    """From the first few samples, in two types."""
     cases = collections.defaultdict(list)
-    sampled = (case for name in OPINFOS for dtype in types for case in cases_of(name, dtype))
+    sampled = (
+        case for name in OPINFOS for dtype in TYPES[:2] for case in cases_of(name, dtype, 12)
+    )
     for case in (*sampled, *handmade_cases()):
         cases[case.operator].append(case)
     return cases
 
 
 def drawn(operators, count):
-    cases, generator = cases_by_operator(QUICK_TYPES), random.Random(0)
+    cases, generator = cases_by_operator(), random.Random(0)
     pools = [cases[operator] for operator in sorted(operators, key=str) if operator in cases]
     return [case for pool in pools for case in generator.sample(pool, min(count, len(pool)))]
 
 
 def test_every_operator_of_the_table_has_samples():
-    assert CHECKED & set(RULES) <= set(cases_by_operator(QUICK_TYPES))
+    assert CHECKED & set(RULES) <= set(cases_by_operator())
 
 
 def test_the_table_covers_the_pointwise_reduction_and_view_operators_of_core_aten():
