@@ -64,8 +64,9 @@ def load_tensor_memory(emit: Emitter, address: ir.Value, count: int) -> list[ir.
 
 
 def pin(emit: Emitter, value: ir.Value) -> ir.Value:
-    """The same float32, which is computed before this point and used only after it."""
-    return _instruction(emit, "", ["=f", "0"], [value], emit.f32).result
+    """The same float32 or int64, which is computed before this point and used only after it."""
+    constraint = "=f" if value.type == emit.f32 else "=l"
+    return _instruction(emit, "", [constraint, "0"], [value], value.type).result
 
 
 def _shape(size: int) -> str:

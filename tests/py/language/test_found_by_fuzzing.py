@@ -11,6 +11,13 @@ from language.running import sample, simulated
 from warpfuse.passes import segment
 
 PROGRAMS = {
+    "a tcgen05 descriptor is a plain register": Program(
+        [Operand((3, 16, 24), "float8_e4m3fn"), Operand((3, 24, 32), "float8_e4m3fn")],
+        ["v0 = a0 @ a1", "v1 = wf.concat([-v0, v0 * 2, v0])"],
+        ["v1"],
+        {"arch": "sm_100a"},
+        sms=1,
+    ),
     "a write at an odd offset leaves what comes before it": Program(
         [Operand((128,), "float16")], ["a0[90:] = a0[90:] + 1"], []
     ),
