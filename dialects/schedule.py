@@ -38,6 +38,7 @@ class Product:
     pieces: int  # Side by side along the columns.
     band: int = 0  # How many steps across the tiles go before they go down; 0 for all.
     across: int | None = None  # The axis along which a cluster's blocks lie.
+    unrolled: bool = False  # Whether each piece has its own copy of the epilogue.
 
 
 @dataclass(frozen=True)

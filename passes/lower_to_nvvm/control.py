@@ -85,6 +85,7 @@ DECLARATIONS = (tile.Alloc.NAME, tile.Barriers.NAME, tile.Index.NAME, "gpu.yield
 
 
 def lower_kernel_body(state: State) -> None:
+    copies.prefetch_tensor_maps(state)
     barriers.initialize(state)
     nvvm.GriddepcontrolOp(nvvm.GridDepActionKind.wait)
     nvvm.GriddepcontrolOp(nvvm.GridDepActionKind.launch_dependents)

@@ -18,11 +18,16 @@ def _lower_piece(state: State, op: tile.Piece) -> list[Registers]:
     sums = state.tiles[op.operands[0]]
     if () in sums:
         return tcgen05.lower_piece(state, op)
-    column = op.column.substitute(state.unrolled)
-    if not column.is_constant:
-        op.fail("takes registers, so the loop that chooses them must be unrolled")
-    points = tile.Tile.of(op.result).registers
-    return [{point: sums[moved(point, op.axis, int(column))] for point in points}]
+    emit, piece, column = state.emit, tile.Tile.of(op.result), op.column.substitute(state.unrolled)
+    every = range(0, tile.Tile.of(op.operands[0]).shape[op.axis], piece.shape[op.axis])
+    first, *others = [int(column)] if column.is_constant else every
+    chosen = {point: sums[moved(point, op.axis, first)] for point in piece.registers}
+    # Registers have no addresses, so a loop that is not unrolled picks them by selects.
+    for start in others:
+        is_here = emit.compare("eq", emit.word(column), start)
+        for point, other in chosen.items():
+            chosen[point] = emit.select(is_here, sums[moved(point, op.axis, start)], other)
+    return [chosen]
 
 
 RULES: Mapping[str, Callable[[State, Any], list[Registers]]] = {

@@ -94,7 +94,7 @@ class ProductBuilder(Builder):
     def _epilogue(self, sums: Sequence[Sum]) -> None:
         """A piece at a time, so that little of it is in registers or shared memory at once."""
         loop = tile.Loop.create(PIECE, Expr.of(self.product.pieces))
-        if self.product.unit != "tcgen05":
+        if self.product.unrolled:
             loop.unroll()
         self.in_loop, offset = True, Expr.of(PIECE) * self.schedule.layout.extent(self.n)
         with loop.inside():

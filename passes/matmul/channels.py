@@ -99,8 +99,9 @@ def _release(products: Sequence[tile.Mma], channel: ir.Value, steps: tile.Loop) 
     # One step's products stay in flight, so a stage is released a step late.
     with steps.inside():
         tile.WaitForMma.create(pending=len(products))
-        late = {"step": step - 1, "where": (counter - 1,)}
-        tile.Release.create([channel], side="consumer", after=after, **late)
+        tile.Release.create(
+            [channel], side="consumer", step=step - 1, where=(counter - 1,), after=after
+        )
     sums = list(steps.operation.results)
     with ir.InsertionPoint.after(steps.operation):
         wait = tile.WaitForMma.create(sums, [each.type for each in sums]).operation

@@ -38,6 +38,7 @@ WIDTHS: Mapping[MmaUnit, tuple[int, ...]] = {
 }
 SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)
 MAX_STAGES = 8
+LONG_EPILOGUE_ELEMENTS, LONG_EPILOGUE_REGISTERS = 16, 80
 BARRIER_BYTES = 1024
 
 START_NS = 3000
@@ -46,10 +47,11 @@ LOAD_NS = 900
 PIECE_NS = 60
 DRAIN_NS = 250  # For a tile's last products to finish, and the next one's first to start.
 INSTRUCTION_NS = 0.75  # Of each warp of a scheduler.
-STEP_NS = 50
+STEP_NS = 55
+SUSTAINED = 0.92  # Of the tensor cores' rate, at the power limit.
 LEAST_STEP_NS = 220
 L2_BYTES_PER_NS = 80  # Into one SM.
-THREAD_BYTES_PER_NS = 15
+THREAD_BYTES_PER_NS = 10
 # Moving a factor's byte takes power, which a GPU at its limit pays for with its clock.
 L2_BYTE_NS = 0.0008
 SHARED_BYTE_NS = 0.0001
@@ -129,6 +131,9 @@ def _accumulators_fit(problem: Problem, tile: Tile, roles: bool) -> bool:
     if in_memory and ACCUMULATOR_STAGES * problem.dots * tile.columns > TENSOR_MEMORY_COLUMNS[-1]:
         return False
     sums = problem.dots * (tile.width if in_memory else each)
+    piece = tile.rows * tile.width // tile.threads
+    if problem.has_long_epilogue and not in_memory and piece > LONG_EPILOGUE_ELEMENTS:
+        return False
     own = MAX_REGISTERS
     if roles:
         threads = tile.threads * tile.teams
@@ -139,6 +144,7 @@ def _accumulators_fit(problem: Problem, tile: Tile, roles: bool) -> bool:
     summing = sums + beside[tile.unit] + loaded * (not roles)
     # What the epilogue reads shares the spare registers, which the sums have no more use for.
     finishing = sums + _piece_words(problem, tile) - SPARE_REGISTERS // 2
+    finishing += LONG_EPILOGUE_REGISTERS * problem.has_long_epilogue
     return max(summing, finishing, loaded) + SPARE_REGISTERS <= own - 16 * problem.by_threads
 
 
@@ -241,7 +247,7 @@ def _step_time(problem: Problem, tile: Tile, budget: Budget, blocks: tuple[int, 
         return multiplying + loading + LOAD_NS
     waiting = (LOAD_NS + 2 * multiplying) / budget.stages
     read = problem.dots * tile.rows * (1 + tile.columns / 64) * tile.depth * problem.itemsize
-    bound = max(multiplying + STEP_NS, loading, waiting, LEAST_STEP_NS)
+    bound = max(multiplying + STEP_NS, multiplying / SUSTAINED, loading, waiting, LEAST_STEP_NS)
     return bound + fetched * L2_BYTE_NS + read * SHARED_BYTE_NS
 
 

@@ -36,12 +36,13 @@ def operand_layout(sides: dict[int, int], inner: int, summed: int, itemsize: int
     """How one warpgroup would load an operand's tile with vectors along `inner`."""
     [outer] = sides.keys() - {inner}
     run = VECTOR_BYTES // itemsize
-    along = math.gcd(sides[inner] // run, LANES_PER_LINE)
+    # A thread that transposes bytes stores words, and lanes along `inner` meet in one bank.
+    transposes = outer == summed and itemsize == 1
+    along = math.gcd(sides[inner] // run, LANES_PER_LINE >> transposes)
     across = math.gcd(sides[outer], WARPGROUP // along)
     along = WARPGROUP // across
     run = math.gcd(run, sides[inner] // along)
-    # A thread that transposes bytes stores them a word at a time.
-    packed = math.gcd(4, sides[outer] // across) if outer == summed and itemsize == 1 else 1
+    packed = math.gcd(4, sides[outer] // across) if transposes else 1
     digits: list[tuple[Level, int, int]] = [
         ("reg", run, inner),
         ("reg", packed, outer),

@@ -28,7 +28,16 @@ from warpfuse.passes.matmul.engines import factor_obstacle
 # Below these, a tile would be nearly all padding, and plain sums of products are faster.
 MIN_DEPTH, MIN_AREA = 16, 256
 LARGEST_CLASS = 1 << 14
-SLOW_INSTRUCTIONS = 4  # For a division or a function.
+# For an element, where that is not 1. Other functions are library calls.
+INSTRUCTIONS = {
+    **dict.fromkeys([CONSTANT, "arith.bitcast"], 0),
+    **dict.fromkeys(["math.fma", "math.absf"], 1),
+    **dict.fromkeys(["arith.divf", "math.exp", "math.exp2", "math.sqrt", "math.rsqrt"], 4),
+    **dict.fromkeys(["arith.divsi", "arith.divui", "arith.remsi", "arith.remui"], 24),
+    **dict.fromkeys(["math.erf", "math.tanh", "math.log"], 20),
+}
+LIBRARY_CALL = 64
+LONG_EPILOGUE = 48
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,11 @@ class Problem:
     operands: tuple[Operand, ...]
     instructions: int  # Of the epilogue, for each element.
     bytes: int
+
+    @property
+    def has_long_epilogue(self) -> bool:
+        """Whether a copy of it for every sum in a thread would be too much code."""
+        return self.instructions > LONG_EPILOGUE
 
 
 def problem_of(nest: Nest, facts: Facts) -> Problem | None:
@@ -151,5 +165,5 @@ def _is_plain_read(node: Node) -> bool:
 
 
 def _instructions(node: Node) -> int:
-    is_slow = node.op.startswith(("math.", "arith.div", "arith.rem")) and node.op != "math.fma"
-    return SLOW_INSTRUCTIONS if is_slow else node.op != CONSTANT
+    usual = LIBRARY_CALL if node.op.startswith("math.") else 1
+    return INSTRUCTIONS.get(node.op, usual) * math.ceil(node.dtype.itemsize / 4) ** 2

@@ -10,6 +10,7 @@ from mlir import ir
 from warpfuse.dialects import tile
 from warpfuse.dialects.definition import view
 from warpfuse.dialects.expr import Expr
+from warpfuse.dialects.schedule import PIECE
 from warpfuse.dialects.target import WARP, WARPGROUP
 from warpfuse.passes.roles import RoleBudget, registers_per_thread, role_budget
 from warpfuse.passes.staging import move_over
@@ -105,15 +106,13 @@ def _side(operation: ir.Operation) -> str | None:
 def _take_turns(kernel: tile.Kernel, tiles: tile.Loop, steps: tile.Loop) -> None:
     """One team has the tensor cores while another has the epilogue's buffers."""
     tiles.deal_out(kernel.budget.teams)
-    [pieces] = (tile.Loop(each) for each in tiles.body.operations if _is_unrolled(each))
+    [pieces] = (
+        loop for loop in tile.Loop.within(tile.Role.within(kernel)[0]) if loop.counter == PIECE
+    )
     _one_at_a_time(kernel, steps, Expr.of(tiles.counter), [])
     if tile.SharedAccess.within(pieces.operation):
         stores = tile.CopyOut.within(pieces.operation)
         _one_at_a_time(kernel, pieces, Expr.of(tiles.counter), stores)
-
-
-def _is_unrolled(operation: ir.Operation) -> bool:
-    return operation.operation.name == tile.Loop.NAME and tile.Loop(operation).is_unrolled
 
 
 def _one_at_a_time(

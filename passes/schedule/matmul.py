@@ -35,6 +35,7 @@ class ProductOption:
         m, n, k = axes = tuple(range(rank)[-3:]) if chosen.parts > 1 else self.problem.axes
         across = None if chosen.across is None else axes[chosen.across]
         pieces = tile.columns // tile.width
+        unrolled = tile.unit != "tcgen05" and not self.problem.has_long_epilogue
         return Schedule(
             piece_layout(tile.unit, m, n, tile.rows, tile.width, tile.threads),
             inner=n,
@@ -42,7 +43,7 @@ class ProductOption:
             loop=tuple(axis for axis in range(rank) if axis != k),
             splits=chosen.clusters,
             budget=chosen.budget,
-            product=Product(tile.unit, axes, tile.depth, pieces, self._band(), across),
+            product=Product(tile.unit, axes, tile.depth, pieces, self._band(), across, unrolled),
         )
 
     def notes(self) -> list[str]:
@@ -80,7 +81,7 @@ def product_price(nest: Nest, facts: Facts) -> tuple[float, float] | None:
         # Many products make tiles small, and one that lacks an axis is computed again along it.
         dots = nest.of_kind(DOT)
         is_plain = len(dots) <= 2 and all(len(nest.spanned(dot)) == nest.rank for dot in dots)
-        return time, 0 if is_plain else time
+        return time, 0 if is_plain and not best.problem.has_long_epilogue else time
     return None
 
 

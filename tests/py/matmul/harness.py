@@ -29,7 +29,7 @@ def target_of(place):
     return driver.device().target if place == "gpu" else TARGETS[place]
 
 
-def checked(function, arrays, place, card=None, wanted=None, **options):
+def checked(function, arrays, place, card=None, wanted=None, rank=0, **options):
     """`wanted` are fields that the schedule must have, whatever the cost model thinks of it."""
     target = dataclasses.replace(target_of(place), **{"sms": 4, **(card or {})})
     graph = trace(function, *(wf.TensorSpec(a.shape, a.dtype.name) for a in arrays)).graph
@@ -45,7 +45,7 @@ def checked(function, arrays, place, card=None, wanted=None, **options):
 
     cut = ir_text(graph, target, "segment", **options)
     with mock.patch.object(matmul, "candidates", those_wanted if wanted else candidates):
-        program = wf.compile(ir_text(cut, after="schedule"))
+        program = wf.compile(ir_text(cut, after="schedule", choices=[rank] * 8))
     oracle = Oracle(graph, arrays)
     results = program(*arrays) if place == "gpu" else program.simulate(*arrays)
     oracle.check(

@@ -1,4 +1,4 @@
-"""No Blackwell checks these words, so they are held against the values that CUTLASS builds."""
+"""No Blackwell has read these words. Their values follow the PTX manual's and CUTLASS's fields."""
 
 import pytest
 

@@ -108,6 +108,10 @@ def causal(x, weight):
     return wf.where(rows >= columns, x @ weight.T, -1.0)
 
 
+def by_head(x, weight):
+    return wf.moveaxis(wf.reshape(x @ weight, (M, 4, 24)), 1, 0)
+
+
 def accumulate(x, weight, total):
     total[...] = total + x @ weight.T
 
@@ -120,7 +124,7 @@ FUSED = {
     "two results": (two_results, [(M, 64), (N, 64), (M,), (N,)]),
     "coordinates": (causal, [(M, 64), (N, 64)]),
     "a write in place": (accumulate, [(M, 64), (N, 64), (M, N)]),
-    "heads split off": (lambda x, w: wf.moveaxis(wf.reshape(x @ w, (M, 4, 24)), 1, 0), [(M, 64), (64, 96)]),
+    "heads split off": (by_head, [(M, 64), (64, 96)]),
     "a factor times itself": (lambda x: x @ x.T, [(N, 64)]),
     "a strided factor": (lambda x, w: x[:, ::2] @ w.T, [(72, 128), (40, 64)]),
 }  # fmt: skip
@@ -133,6 +137,14 @@ def test_these_are_one_kernel(name, place):
     program = checked(function, normal(*shapes), place)
     assert len(program.kernels) == 1
     assert unit_of(program)
+
+
+@on_hopper
+def test_a_long_epilogue_is_written_out_once(place):
+    arrays, slow_memory = normal((M, 64), (N, 64)), {"bytes_per_ns": 1, "sms": 2}
+    program = checked(lambda x, w: wf.cos(wf.sin(x @ w.T)), arrays, place, slow_memory)
+    assert len(program.kernels) == 1
+    assert "tile.unrolled" not in program.ir("lower-to-tile")
 
 
 @on_hopper
