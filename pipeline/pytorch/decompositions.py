@@ -30,7 +30,6 @@ _BY_PYTORCH = """
 
     nll_loss_forward nll_loss2d_forward mse_loss mse_loss_backward huber_loss huber_loss_backward
     smooth_l1_loss smooth_l1_loss_backward binary_cross_entropy_with_logits
-    soft_margin_loss soft_margin_loss_backward
 
     celu elu elu_backward gelu_backward glu glu_backward hardshrink hardsigmoid hardsigmoid_backward
     hardswish hardswish_backward hardtanh_backward leaky_relu leaky_relu_backward

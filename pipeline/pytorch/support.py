@@ -69,7 +69,7 @@ def obstacle(node: fx.Node, options: Options) -> str | None:
     if node.target not in RULES and node.target is not aten.copy_.default:
         return "warpfuse has no such operation"
     if node.target in PRODUCTS and options.fallback:
-        return "cuBLAS multiplies matrices faster"
+        return "cuBLAS multiplies matrices unless fallback=False"
     if not is_tensor(node):
         return "tracing did not record its result"
     result = example(node)
