@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 from warpfuse.dialects.dtypes import DType
@@ -29,8 +29,8 @@ def abstract(
     returned: Sequence[Returned],
     writes: Sequence[Write],
     symbolic: Collection[tuple[int, int]] | None,
-) -> Graph:
-    """The graph that is exactly the traced one when its symbols take their example values."""
+) -> tuple[Graph, str]:
+    """The graph that is exactly the traced one when its symbols take their examples; its key."""
     inputs = [value for value, _ in arguments]
     stored = [(write.value, write.target) for write in writes]
     roots = [*inputs, *(each.value for each in returned), *(v for pair in stored for v in pair)]
@@ -57,7 +57,7 @@ def abstract(
     def strides_of(value: Value, strides: Strides) -> Shape:
         return _symbolic_strides(value.shape, shapes[value], strides, symbols)
 
-    return Graph(
+    graph = Graph(
         name,
         tuple(
             Argument(
@@ -74,6 +74,7 @@ def abstract(
         tuple(Store(nodes[value], nodes[target]) for value, target in stored),
         symbols,
     )
+    return graph, _key(graph, nodes.values())
 
 
 _row_major_strides = functools.lru_cache(maxsize=1024)(row_major_strides)
@@ -105,9 +106,13 @@ def _text(shape: Shape) -> str:
 
 def graph_key(graph: Graph) -> str:
     """A hash of everything but the source lines and the symbols' examples."""
+    return _key(graph, [*(argument.node for argument in graph.arguments), *graph.nodes()])
+
+
+def _key(graph: Graph, nodes: Iterable[Node]) -> str:
     numbers: dict[Node, int] = {}
     lines = [graph.name]
-    for node in (*(argument.node for argument in graph.arguments), *graph.nodes()):
+    for node in nodes:
         if node not in numbers:
             numbers[node] = len(numbers)
             operands = [numbers[operand] for operand in node.operands]

@@ -9,7 +9,7 @@ from warpfuse.dialects.dtypes import float64, int64
 from warpfuse.dialects.errors import Error, Source
 from warpfuse.dialects.graph import Graph
 from warpfuse.tracing import values
-from warpfuse.tracing.abstraction import Returned, abstract, graph_key
+from warpfuse.tracing.abstraction import Returned, abstract
 from warpfuse.tracing.checks import error, is_internal, located
 from warpfuse.tracing.spec import TensorSpec, dense_strides
 from warpfuse.tracing.stores import Memory
@@ -70,7 +70,7 @@ def trace(
         values.RECORDING.reset(token)
     if recording.seed:
         specs.append(TensorSpec((), int64))
-    graph = abstract(
+    graph, key = abstract(
         re.sub(r"\W+", "_", name or getattr(function, "__name__", ""), flags=re.ASCII).strip("_")
         or "fused",
         list(zip(recording.arguments, specs, strict=True)),
@@ -79,7 +79,7 @@ def trace(
         symbolic,
     )
     needs_seed = recording.seed is not None
-    return Trace(graph, graph_key(graph), needs_seed, tuple(written.values()), origins, rebuild)
+    return Trace(graph, key, needs_seed, tuple(written.values()), origins, rebuild)
 
 
 def _definition(function: Callable[..., Any]) -> Source | None:
