@@ -12,6 +12,7 @@ from warpfuse.dialects.dtypes import DType, bfloat16, float8_e5m2
 from warpfuse.dialects.expr import ZERO, Expr
 from warpfuse.dialects.target import MmaUnit
 from warpfuse.passes.banks import ATOM_ROWS
+from warpfuse.passes.lower_to_nvvm import ptx
 from warpfuse.passes.lower_to_nvvm.state import State
 
 STEP_BYTES = 32  # What one instruction takes of each row, along the summed axis.
@@ -102,8 +103,7 @@ def describe(
     low = emit.by(
         "arith.addi", low, (word & 0xFFFFFFFF) + (factor.offset(row, depth) >> FIELD_SHIFT)
     )
-    high = int.from_bytes((word >> 32 << 32).to_bytes(8), signed=True)
-    return emit.by("arith.ori", emit.resize(low, emit.i64), high)
+    return ptx.join_halves(emit, low, word >> 32)
 
 
 def _is_second_of_kind(dtype: DType) -> int:

@@ -64,9 +64,18 @@ def load_tensor_memory(emit: Emitter, address: ir.Value, count: int) -> list[ir.
 
 
 def pin(emit: Emitter, value: ir.Value) -> ir.Value:
-    """The same float32 or int64, which is computed before this point and used only after it."""
-    constraint = "=f" if value.type == emit.f32 else "=l"
-    return _instruction(emit, "", [constraint, "0"], [value], value.type).result
+    """The same float32, which is computed before this point and used only after it."""
+    return _instruction(emit, "", ["=f", "0"], [value], emit.f32).result
+
+
+def join_halves(emit: Emitter, low: ir.Value, high: int) -> ir.Value:
+    """An int64 that LLVM cannot turn into 64-bit sums.
+
+    Where a matrix descriptor is such a sum, ptxas 13.0 can drop the upper half of its constant.
+    """
+    return _instruction(
+        emit, f"mov.b64 $0, {{$1, {high:#x}}};", ["=l", "r"], [low], emit.i64
+    ).result
 
 
 def _shape(size: int) -> str:

@@ -49,8 +49,7 @@ def lower_mma(state: State, op: tile.Mma) -> list[Registers]:
                 kinds[factors[0].buffer.dtype.itemsize],
                 nvvm.CTAGroupKind.CTA_1,
                 _address(state, op.operands[2], op.column),
-                # LLVM takes a descriptor for an address, and would print a sum as `%rd1+2`.
-                *(ptx.pin(emit, describe(state, each, "tcgen05", 0, depth)) for each in factors),
+                *(describe(state, each, "tcgen05", 0, depth) for each in factors),
                 emit.word(instruction_descriptor(*factors)),
                 emit.compare("ne", emit.word(1 if depth else op.step), 0),
             )
