@@ -110,7 +110,8 @@ def memory_nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
     bandwidth = np.minimum(target.bytes_per_ns, np.minimum(fit.blocks, fit.sms) * SM_BYTES_PER_NS)
     # Reads and writes mix best when many short blocks sweep over memory in order.
     coarseness = np.clip(np.log2(load.bytes / fit.blocks / FINE_BLOCK_BYTES), 0, COARSE_DOUBLINGS)
-    coarseness = coarseness + PERSISTENCE * np.minimum(fit.trips / 32, 1)
+    drift = np.minimum(fit.trips / 32, 1) * (1 + load.cluster_doublings)
+    coarseness = coarseness + PERSISTENCE * drift
     disorder = 1 + DISORDER * coarseness * np.minimum(3 * load.written_share, 1)
     return (moved * disorder + CACHED_COST * load.cached_bytes) / bandwidth
 
