@@ -89,6 +89,9 @@ def tma_obstacle(
         return obstacle
     if origin and not facts.is_multiple(origin[array.axes[0]] * size, ALIGNMENT):
         return f"its tiles follow another operand's rows, which do not start on {ALIGNMENT} bytes"
+    # Wider elements can be on 16 bytes even so. A vector has at most 16 elements.
+    if origin and not facts.is_multiple(origin[inner := array.axes[0]], math.gcd(tile[inner], 16)):
+        return "its tiles follow another operand's rows, and may start before its own"
     return None
 
 

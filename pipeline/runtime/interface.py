@@ -58,7 +58,8 @@ class Interface:
                 cause = f"{self.name} writes into argument {position}, which is read-only."
                 raise Error(None, cause, "Pass a writable array, or return the values.")
         written = [position for position, buffer in buffers.items() if buffer.written]
-        found = find_aliasing(arguments.arrays, addresses, written)
+        # Twins were traced as one array, even if the write then turned out to change nothing.
+        found = find_aliasing(arguments.arrays, addresses, [*written, *self.same_as.values()])
         for twin, first in self.same_as.items():
             if found.same_as.get(twin) != first:
                 raise mismatch(buffers[first], f"is no longer the same array as argument {twin}")

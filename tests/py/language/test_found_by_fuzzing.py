@@ -6,11 +6,20 @@ import numpy as np
 import pytest
 
 import warpfuse as wf
-from language.fuzz import Operand, Program, check
+from language.fuzz import Operand, Program, check, on_gpu
 from language.running import sample, simulated
 from warpfuse.passes import segment
 
 PROGRAMS = {
+    "a bulk copy does not start before its array": Program(
+        [Operand((264,), "float32")],
+        ["v0 = a0[:, None] < a0"],
+        ["v0"],
+        {"tma": True},
+    ),
+    "an array may be copied onto itself": Program(
+        [Operand((4, 8), "float32"), Operand((4, 8), "float32", alias_of=0)], ["a1[...] = a0"], []
+    ),
     "a tcgen05 descriptor is a plain register": Program(
         [Operand((3, 16, 24), "float8_e4m3fn"), Operand((3, 24, 32), "float8_e4m3fn")],
         ["v0 = a0 @ a1", "v1 = wf.concat([-v0, v0 * 2, v0])"],
@@ -67,3 +76,18 @@ def test_the_rounds_of_random_bits_are_no_candidates_for_cuts(monkeypatch):
 def test_a_finishing_kernel_takes_no_choice_of_its_own():
     plan = wf.fuse(wf.sum).compile(wf.TensorSpec((2**24,), wf.float32)).plan
     assert (plan.choices, plan.origins) == ((0,), (0, 0))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("dtype", "m", "n", "k", "step", "sms"),
+    [
+        ("float8_e5m2", 48, 12, 2048, 1, 2),
+        ("float16", 12, 128, 520, 1, 8),
+        ("bfloat16", 24, 96, 1000, 3, 1),
+    ],
+)
+def test_the_assembler_keeps_the_high_word_of_a_descriptor(dtype, m, n, k, step, sms):
+    operands = [Operand((m, k), dtype, step=step), Operand((n, k), dtype)]
+    options = {"tma": True, "warp_specialize": True}
+    check(Program(operands, ["v0 = a0 @ a1.mT"], ["v0"], options, sms=sms), on_gpu)
