@@ -150,18 +150,21 @@ def _aligning_shift(
 ) -> Expr:
     """If rows start off a vector's edge, and mostly alike, how far before each the edge is."""
     accesses = [Access.of(each, nest) for each in along]
-    if not accesses or global_vector(accesses[0], inner, full, facts) == full:
+    first = next((a for a in accesses if global_vector(a, inner, full, facts) != full), None)
+    if first is None:
         return ZERO
-    start = accesses[0].index - Expr.of(axis_name(inner))
+    start = first.index - Expr.of(axis_name(inner))
     is_short = facts.typical(nest.extents[inner]) <= 2 * full
-    if is_short or inner in axes_in([start]) or accesses[0].gathered is not None:
+    if is_short or inner in axes_in([start]) or first.gathered is not None:
         return ZERO
     shift = start % full
     rows = axes_in([shift])
     if len(rows) > 1 or rows & whole or shift.calls()[:-1] or (rows and not _period(shift, full)):
         return ZERO
-    aligned = [global_vector(each, inner, full, facts, -shift) == full for each in accesses]
-    return shift if aligned[0] and 2 * sum(aligned) > len(aligned) else ZERO
+    aligned = [a for a in accesses if global_vector(a, inner, full, facts, -shift) == full]
+    # A write breaks a tie: L1 gathers narrow loads, and nothing gathers narrow stores.
+    gained, total = (sum(2 + each.writes for each in some) for some in (aligned, accesses))
+    return shift if first in aligned and 2 * gained > total else ZERO
 
 
 def _period(shift: Expr, full: int) -> int:

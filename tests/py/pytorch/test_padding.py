@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from pytorch.harness import check, normal, trace_of
 
+import warpfuse as wf
 from warpfuse.pytorch import linking
 
 
@@ -27,3 +28,11 @@ def test_all_three_products_of_a_layer_are_aligned(
     nodes = [node for call in regions for node in trace_of(*call).graph.nodes()]
     [total] = [node for node in nodes if node.op == "fusion.reduce"]
     assert total.operands[0].shape[1] == classes + -classes % 8
+
+
+def test_the_copy_that_drops_the_padding_writes_whole_vectors(regions):
+    padded = normal(19, 1008, dtype=torch.bfloat16)
+    check(lambda x: x[:, :1001].contiguous(), (padded,), exact=True)
+    [(region, _)] = regions
+    large = wf.TensorSpec((4096, 1008), wf.bfloat16)
+    assert "16 bytes for out0" in region.compile(large).explain()
