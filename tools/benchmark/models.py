@@ -71,7 +71,7 @@ def build(model: Model) -> tuple[torch.nn.Module, dict[str, torch.Tensor]]:
 
 
 class Turns:
-    """Lets processes compile side by side, while only one at a time is timed or fills the GPU."""
+    """Lets processes compile side by side, while only one at a time runs on the GPU."""
 
     def __init__(self, folder: Path) -> None:
         self.lock, self.waited = FileLock(folder / "gpu.lock"), 0.0
@@ -104,7 +104,6 @@ def seconds_per_call(run: Callable[[], Any], calls: int) -> float:
 def timed(run: Callable[[], Any], calls: int, turns: Turns) -> dict[str, float]:
     waited = turns.waited
     first = seconds_per_call(run, 1) - (turns.waited - waited)
-    turns.take()
     steady = statistics.median(seconds_per_call(run, calls) for _ in range(5))
     return {"first_s": round(first, 1), "ms": round(1000 * steady, 3)}
 
@@ -124,10 +123,6 @@ def using(backend: str, module: torch.nn.Module) -> Any:
 def training(model: Model, backend: str, turns: Turns) -> dict[str, float]:
     module, batch = build(model)
     compiled = using(backend, module)
-    if backend == "eager":
-        turns.take()
-    else:
-        turns.take_once_compiled()
     figures = timed(lambda: train(compiled, batch), 2, turns)
     return {**figures, "peak_gib": round(torch.cuda.max_memory_allocated() / 2**30, 1)}
 
@@ -140,7 +135,7 @@ def batch_of_one(model: Model, backend: str, turns: Turns) -> dict[str, float]:
         return timed(lambda: compiled(**batch), 10, turns)
 
 
-def accuracy(model: Model, backend: str, turns: Turns) -> dict[str, float]:
+def accuracy(model: Model, backend: str, _: Turns) -> dict[str, float]:
     """With dropout off: how far eager and the backend are from eager in float32."""
     module, batch = build(model._replace(batch=2))
 
@@ -154,7 +149,6 @@ def accuracy(model: Model, backend: str, turns: Turns) -> dict[str, float]:
         return {"logits": output.logits.detach(), "gradients": torch.cat(gradients)}
 
     outcomes = {backend: outcome(using(backend, module), autocast=True)}
-    turns.take()
     outcomes["eager"], exact = outcome(module, autocast=True), outcome(module, autocast=False)
     return {
         f"{name}_{part}": float(f"{(got[part] - exact[part]).norm() / exact[part].norm():.2g}")
@@ -166,11 +160,15 @@ def accuracy(model: Model, backend: str, turns: Turns) -> dict[str, float]:
 def contend(name: str, backend: str, folder: Path) -> list[dict[str, Any]]:
     for variable in ("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         os.environ[variable] = tempfile.mkdtemp(dir=folder)
-    tasks = [(training, backend), (batch_of_one, backend)]
+    tasks: list[tuple[Any, str]] = [(training, backend), (batch_of_one, backend)]
     if backend == "eager":  # It has time to spare.
         tasks.append((accuracy, "warpfuse"))
     turns, rows = Turns(folder), []
     for task, subject in tasks:
+        if subject == "eager":
+            turns.take()
+        else:
+            turns.take_once_compiled()
         figures = task(MODELS[name], subject, turns)
         torch.compiler.reset()
         gc.collect()
