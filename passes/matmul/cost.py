@@ -41,8 +41,8 @@ MAX_STAGES = 8
 LONG_EPILOGUE_ELEMENTS, LONG_EPILOGUE_REGISTERS = 16, 80
 BARRIER_BYTES = 1024
 
-START_NS = 3000
-FINISH_NS = 2500
+START_NS = 2000
+FINISH_NS = 1200
 LOAD_NS = 900
 PIECE_NS = 60
 DRAIN_NS = 250  # For a tile's last products to finish, and the next one's first to start.
@@ -98,7 +98,7 @@ def _unit(problem: Problem, target: Target, roles: bool) -> MmaUnit:
     # Tensor memory is no use without a role that fills it while another empties it.
     if target.mma == "tcgen05" and not roles:
         return "mma.sync"
-    # `wgmma` keeps 14 bits of a step's sum of fp8 products, which only a rounding hides.
+    # `wgmma` cuts a step's sum of fp8 products short, which only a coarse rounding hides.
     if target.mma == "wgmma" and problem.itemsize == 1 and not problem.is_rounded:
         return "mma.sync"
     return target.mma
@@ -109,7 +109,7 @@ def _tiles(problem: Problem, target: Target, roles: bool) -> Iterator[Tile]:
     m, n, k = (problem.sizes[axis] for axis in problem.axes)
     line = LINE_BYTES // problem.itemsize
     depths = [line] * (2 * k > line) + [line // 2] * (2 * k <= line or unit == "mma.sync")
-    depths += [2 * line] * (k >= 8 * line and unit != "mma.sync")
+    depths += [2 * line] * (k >= 8 * line and unit != "mma.sync" and problem.itemsize > 1)
     least_rows = TEAMS[unit][0][0]
     for (rows, threads), columns, teams in itertools.product(TEAMS[unit], COLUMNS, (1, 2)):
         if (rows >= 2 * m and rows > least_rows) or columns >= max(2 * n, COLUMNS[1]):
@@ -226,7 +226,7 @@ def _priced(
         busy = (trips - 1) * max(steps, epilogue) + steps + 2 * DRAIN_NS + epilogue
     else:
         busy = trips * (steps + DRAIN_NS + epilogue)
-    partial_bytes = 4 * problem.dots * parts * math.prod(problem.sizes) // k
+    partial_bytes = 2 * 4 * problem.dots * parts * math.prod(problem.sizes) // k
     finish = (FINISH_NS + partial_bytes / target.bytes_per_ns) * (parts > 1)
     memory = problem.bytes / target.bytes_per_ns
     time = START_NS + (busy**6 + memory**6) ** (1 / 6) + finish
@@ -241,6 +241,9 @@ def _step_time(problem: Problem, tile: Tile, budget: Budget, blocks: tuple[int, 
     if problem.itemsize == 1 and tile.unit == "wgmma" and tile.threads == WARPGROUP:
         multiplying *= 1.5  # No other warpgroup multiplies while this one promotes its sums.
     stage, fetched = _stage_bytes(problem, tile), _stage_bytes(problem, tile, blocks[::-1])
+    if problem.sizes[problem.axes[0]] < tile.rows:
+        # Rows past the end take the copy engine longer than real ones, shared or not.
+        fetched = stage + problem.lefts * tile.rows * tile.depth * problem.itemsize
     loading = stage / (THREAD_BYTES_PER_NS if problem.by_threads else L2_BYTES_PER_NS * 2)
     loading = max(loading, fetched / L2_BYTES_PER_NS)
     if not budget.roles:

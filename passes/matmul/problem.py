@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 from warpfuse.dialects.access import Access
+from warpfuse.dialects.dtypes import float16
 from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.graph import Node
@@ -57,7 +58,7 @@ class Problem:
     sizes: tuple[int, ...]
     static: tuple[bool, ...]
     itemsize: int
-    is_rounded: bool  # Whether every result is a float of at most 16 bits.
+    is_rounded: bool  # Whether every result is bfloat16 or fp8.
     dots: int
     lefts: int
     rights: int
@@ -112,7 +113,7 @@ def problem_of(nest: Nest, facts: Facts) -> Problem | None:
         sizes,
         tuple(extent.is_constant for extent in nest.extents),
         dtype.itemsize,
-        all(each.dtype.is_narrow_float for each in nest.writes),
+        all(each.dtype.is_narrow_float and each.dtype is not float16 for each in nest.writes),
         len(dots),
         sum(m in nest.axes[each] for each in factors),
         sum(n in nest.axes[each] for each in factors),

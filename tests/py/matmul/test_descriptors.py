@@ -1,5 +1,7 @@
 """No Blackwell has read these words. Their values follow the PTX manual's and CUTLASS's fields."""
 
+import re
+
 import pytest
 
 import warpfuse as wf
@@ -29,6 +31,17 @@ def factor(rows, span=128, dtype=wf.bfloat16, transposed=False):
 def test_matrix_descriptors(span, transposed, hopper, blackwell):
     operand = factor(128, span, transposed=transposed)
     assert (operand.descriptor("wgmma"), operand.descriptor("tcgen05")) == (hopper, blackwell)
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_100a"])
+def test_no_64_bit_sum_makes_a_descriptor(arch):
+    """LLVM makes such sums if a loop is shorter than its ring. ptxas 13.0 drops their high half."""
+    spec = wf.TensorSpec((192, 128), wf.float16)
+    [kernel] = wf.fuse(lambda x, y: x.T @ y).compile(spec, spec, arch=arch).kernels
+    products = re.findall(r"(?:wgmma\.mma_async|tcgen05\.mma)[^;]*", kernel.ptx)
+    used = set(re.findall(r"%rd\d+", "".join(products)))
+    assert used
+    assert used <= set(re.findall(r"mov\.b64 (%rd\d+), \{", kernel.ptx))
 
 
 def test_the_next_instruction_starts_32_bytes_or_16_lines_on():

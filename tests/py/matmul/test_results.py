@@ -74,7 +74,7 @@ def test_fp8_is_transposed_on_its_way(dtype, place):
 @on_hopper
 def test_a_long_sum_of_fp8_keeps_its_small_terms(place):
     arrays = [np.abs(each) for each in normal((16, 16384), (32, 16384), dtype=wf.float8_e4m3fn)]
-    program = checked(lambda x, w: wf.astype(x @ w.T, wf.float16), arrays, place, {"sms": 1})
+    program = checked(lambda x, w: wf.astype(x @ w.T, wf.bfloat16), arrays, place, {"sms": 1})
     assert len(program.kernels) == 1
     assert unit_of(program) == target_of(place).mma
 
