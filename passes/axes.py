@@ -159,7 +159,9 @@ def _unroll_joined_axis(nest: Nest, facts: Facts) -> Nest | None:
 
 def _order_by_stride(nest: Nest, facts: Facts) -> Nest | None:
     """Also drops the axes that nothing uses. A kernel keeps at least one."""
-    accesses = list(traffic(nest, facts))
+    moved = traffic(nest, facts)
+    # Scattered writes cost more than scattered reads, so among equals a write sets the order.
+    accesses = sorted(moved, key=lambda each: (-moved[each], each.op != WRITE))
     used = axes_in(_expressions(nest)).union(*map(reduced_axes, nest.nodes))
 
     def first_stride(axis: int) -> float:

@@ -28,6 +28,7 @@ from warpfuse.order import ORDER, position
 type Input = Graph | str | Text | ir.Module
 
 MAX_RETRIES = 2
+HARMLESS_SPILL_BYTES = 16  # A few words cost less than the next schedule does.
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,10 @@ class _Attempt:
     may_retry: bool
 
     def spills(self) -> list[int]:
-        """For each choice, the bytes that its launches spill."""
+        """For each choice, the bytes that its launches spill, beyond a harmless few."""
         total = [0] * len(self.counts)
         for origin, each in zip(self.plan.origins, self.plan.kernels, strict=True):
-            total[origin] += each.spill_bytes
+            total[origin] += max(0, each.spill_bytes - HARMLESS_SPILL_BYTES)
         return total
 
 
