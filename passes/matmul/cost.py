@@ -180,7 +180,8 @@ def _budgets(problem: Problem, tile: Tile, target: Target, roles: bool) -> Itera
     read *= roles and not problem.by_threads
     room = target.shared_per_block - BARRIER_BYTES
     most = min(room // stage, MAX_STAGES if roles else 2)
-    for stages in range(most, 1, -1):
+    # Five stages measured 2 to 4% slower than four.
+    for stages in (each for each in range(most, 1, -1) if each != 5):
         left = room - stages * stage
         store_stages = 2 if 0 < 2 * stored <= left else 0
         left -= store_stages * stored

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 
 from mlir import ir
 
@@ -109,21 +108,24 @@ def _take_turns(kernel: tile.Kernel, tiles: tile.Loop, steps: tile.Loop) -> None
     [pieces] = (
         loop for loop in tile.Loop.within(tile.Role.within(kernel)[0]) if loop.counter == PIECE
     )
-    _one_at_a_time(kernel, steps, Expr.of(tiles.counter), [])
+    trip = Expr.of(tiles.counter)
+    turn = _await_turn(kernel, steps, trip)
+    # In the last step, because ptxas 13.0 may serialize `wgmma` unless its wait follows the loop.
+    with steps.inside():
+        is_last = Expr.of(steps.counter) + 1 - steps.count
+        tile.Release.create([turn], side="consumer", step=trip, after="waits", where=(is_last,))
     if tile.SharedAccess.within(pieces.operation):
-        stores = tile.CopyOut.within(pieces.operation)
-        _one_at_a_time(kernel, pieces, Expr.of(tiles.counter), stores)
+        turn = _await_turn(kernel, pieces, trip)
+        with ir.InsertionPoint.after(pieces.operation):
+            if tile.CopyOut.within(pieces.operation):
+                tile.WaitForCopies.create()
+            tile.Release.create([turn], side="consumer", step=trip, after="waits")
 
 
-def _one_at_a_time(
-    kernel: tile.Kernel, loop: tile.Loop, trip: Expr, stores: Sequence[tile.CopyOut]
-) -> None:
+def _await_turn(kernel: tile.Kernel, loop: tile.Loop, trip: Expr) -> ir.Value:
     """A turn is a ring with a single free stage, which each trip frees for the next."""
     with kernel.at_start():
         turn = tile.Channel.of(2).result
     with ir.InsertionPoint(loop.operation):
         tile.Acquire.create([turn], side="producer", step=trip + 1)
-    with ir.InsertionPoint.after(loop.operation):
-        if stores:
-            tile.WaitForCopies.create()
-        tile.Release.create([turn], side="consumer", step=trip, after="waits")
+    return turn

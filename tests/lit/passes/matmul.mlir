@@ -19,8 +19,8 @@
 // HOPPER-NEXT: "tile.mma"
 // HOPPER-NEXT: "tile.wait_for_mma"() {pending = 1
 // HOPPER-NEXT: "tile.release"(%[[RING]]) {after = "waits", {{.*}} where = ["_chunk - 1"]}
-// HOPPER: "tile.release"(%[[TURN]])
-// HOPPER-NEXT: "tile.wait_for_mma"(%
+// HOPPER-NEXT: "tile.release"(%[[TURN]]) {{.*}} where = ["_chunk - 11"]}
+// HOPPER: "tile.wait_for_mma"(%
 // HOPPER: "tile.copy_out"
 // HOPPER: name = "consumer", registers = 232 : i64, teams = 2
 // HOPPER: "tile.copy_in"({{.*}}, %[[RING]]) {blocks = 2
