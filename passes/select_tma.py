@@ -50,6 +50,10 @@ class SelectTma(Pass):
             return Choice("threads", "the options say tma=False")
         if obstacle := tma_obstacle(op.access, kernel.extents, facts, op.tile.shape, op.origin):
             return Choice("threads", obstacle)
+        if op.tile.layout.count("block", op.tile.axes) > 1:
+            return Choice(
+                "threads", "its rows are dealt out to blocks in turn, so a tile is no box"
+            )
         if tile.Mma.within(kernel):
             is_copied, reason = engines.decide(op, kernel, facts)
             return Choice("tensor" if is_copied else "threads", reason)

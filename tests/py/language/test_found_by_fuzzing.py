@@ -11,6 +11,13 @@ from language.running import sample, simulated
 from warpfuse.passes import segment
 
 PROGRAMS = {
+    "rows that blocks take in turn are not copied as a box": Program(
+        [Operand((17, 257), "float16"), Operand((16, 257), "float16", step=2)],
+        ["v0 = a0 @ a1.mT", "v1 = wf.mean(v0, axis=-1)"],
+        ["v1", "v0"],
+        {"tma": True},
+        sms=1,
+    ),
     "a bulk copy does not start before its array": Program(
         [Operand((264,), "float32")],
         ["v0 = a0[:, None] < a0"],
