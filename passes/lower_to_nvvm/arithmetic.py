@@ -20,6 +20,8 @@ from warpfuse.passes.lower_to_nvvm.packing import Counted, Element, scalar, scal
 
 type Rule = Callable[..., ir.Value]
 
+TO_INTEGER = ("arith.fptosi", "arith.fptoui")
+
 
 def fast_exp(emit: Emitter, x: ir.Value) -> ir.Value:
     """A square of the half power, which keeps the subnormal results that `ex2` would flush."""
@@ -172,4 +174,6 @@ def lower_elementwise(
         [scalar(emit, each, source) for each in operand]
         for operand, source in zip(operands, sources, strict=True)
     )
-    return [build(*values) for values in zip(*columns, strict=True)]
+    results = [build(*values) for values in zip(*columns, strict=True)]
+    # To LLVM a float that does not fit becomes poison, which would spread past the element.
+    return [emit.op("llvm.freeze", each) for each in results] if name in TO_INTEGER else results

@@ -11,6 +11,11 @@ from language.running import sample, simulated
 from warpfuse.passes import segment
 
 PROGRAMS = {
+    "a constant NaN cast to an integer is some number": Program(
+        [Operand((0,), "float32")],
+        ["v0 = wf.astype(wf.clip(wf.std(a0, keepdims=True) * 9, 0, 100), wf.int32)"],
+        ["v0"],
+    ),
     "rows that blocks take in turn are not copied as a box": Program(
         [Operand((17, 257), "float16"), Operand((16, 257), "float16", step=2)],
         ["v0 = a0 @ a1.mT", "v1 = wf.mean(v0, axis=-1)"],
