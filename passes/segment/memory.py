@@ -79,6 +79,7 @@ class Memory:
             {**write.attributes, "where": ()}
             for write in nest.writes
             if 0 < len(nest.axes[write]) == spread
+            if not write.attributes["index"].calls()  # A division may give threads one element.
         ]
         return any(map(reads, later)) or any(read.attributes not in own for read in reads(nest))
 

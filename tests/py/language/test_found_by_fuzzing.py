@@ -16,6 +16,12 @@ PROGRAMS = {
         ["v0 = wf.astype(wf.clip(wf.std(a0, keepdims=True) * 9, 0, 100), wf.int32)"],
         ["v0"],
     ),
+    "an element that several threads reach is not written in place": Program(
+        [Operand((192, 12), "bfloat16")],
+        ["v0 = wf.dropout(a0, 0.3, seed=7)", "v1 = wf.repeat(v0, 12, axis=0)", "a0[...] = v0"],
+        ["v1"],
+        sms=2,
+    ),
     "rows that blocks take in turn are not copied as a box": Program(
         [Operand((17, 257), "float16"), Operand((16, 257), "float16", step=2)],
         ["v0 = a0 @ a1.mT", "v1 = wf.mean(v0, axis=-1)"],
