@@ -4,7 +4,9 @@ The timings run on made-up buffers, so a call's own arrays are neither read nor 
 """
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from warpfuse import compiler
@@ -17,6 +19,8 @@ from warpfuse.runtime.stopwatch import Stopwatch
 
 CANDIDATES = 6
 _CLEARLY_FASTER = 0.99  # Within the noise of timing, the model's own choice stays.
+# Held while timing. Processes that tune on one GPU can put a lock that they share in its place.
+gpu_turn: AbstractContextManager[object] = threading.Lock()
 
 
 def compile_or_tune(
@@ -49,10 +53,12 @@ def compile_or_tune(
     return default if winners == default.choices else compiled(winners)
 
 
-def _times(plan: Plan, symbols: Mapping[str, int]) -> Iterator[float]:
+def _times(plan: Plan, symbols: Mapping[str, int]) -> list[float]:
     """For each of the plan's choices, the microseconds that its kernels take together."""
-    stopwatch = Stopwatch(plan, symbols, driver.device())
-    for index in range(len(plan.choices)):
-        launches = zip(plan.origins, plan.kernels, strict=True)
-        kernels = tuple(kernel for origin, kernel in launches if origin == index)
-        yield stopwatch.microseconds(replace(plan, kernels=kernels))
+    launches = list(zip(plan.origins, plan.kernels, strict=True))
+    parts = [
+        replace(plan, kernels=tuple(kernel for origin, kernel in launches if origin == index))
+        for index in range(len(plan.choices))
+    ]
+    with gpu_turn:
+        return list(map(Stopwatch(plan, symbols, driver.device()).microseconds, parts))

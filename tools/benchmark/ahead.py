@@ -1,12 +1,13 @@
-"""Compiles the cases side by side before any is timed, which fills the caches."""
+"""Compiles the cases in other processes before any is timed, which fills the caches."""
 
 import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor, as_completed
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from multiprocessing import get_context
+from typing import Any
 
 import warpfuse as wf
 from warpfuse import cache
@@ -14,54 +15,97 @@ from warpfuse.dialects.target import Target
 from warpfuse.options import Options
 from warpfuse.tools.benchmark import fusions
 from warpfuse.tools.benchmark.cases import Case, Input
+from warpfuse.tools.benchmark.results import options_of
 
 type Job = tuple[Case, str]
+type Seconds = Future[float | None]  # None where the figure would not be a fair one.
 
-_COMPILED = ("fuse", "backend", "inductor")
+QUIET_PROCESSES = max(1, (os.cpu_count() or 1) // 4)  # So few do not slow each other.
 _is_warm: set[str] = set()  # The contenders whose imports this process has been through.
 
 
 @contextlib.contextmanager
-def compiling(
-    jobs: list[Job], options: Options, target: Target, processes: int
-) -> Iterator[dict[Job, Future[float | None]]]:
-    """Each future gives the seconds that compiling took, or None if a cache had the code.
+def first_calls(
+    cases: Sequence[Case], options: Options, target: Target
+) -> Iterator[dict[Job, Seconds]]:
+    """Each case of `wf.fuse` is the first that its process compiles, once its imports are done."""
+    forking = get_context("forkserver")
+    forking.set_forkserver_preload([__name__, f"{__package__}.preload"])
 
-    Leaving the block waits until the processes are gone, so that the GPU is quiet again.
-    """
-    if options.autotune:
-        processes = 1  # Tuning times kernels, and needs the GPU to itself.
-    pool = ProcessPoolExecutor(processes, get_context("spawn"))
-    try:
-        wanted = [job for contender in _COMPILED for job in jobs if job[1] == contender]
-        futures = {job: pool.submit(_cold_seconds, *job, options, target) for job in wanted}
+    def in_new_process(case: Case) -> float | None:
+        with ProcessPoolExecutor(1, forking) as process:
+            return process.submit(_compile, case, options_of("fuse", options), target).result()
+
+    with _waited_for(ThreadPoolExecutor(QUIET_PROCESSES)) as (pool, futures):
+        futures.update({(case, "fuse"): pool.submit(in_new_process, case) for case in cases})
         yield futures
+
+
+def side_by_side(
+    jobs: Sequence[Job], options: Options, target: Target, processes: int
+) -> dict[Job, Seconds]:
+    """For the contenders whose imports take too long to repeat for each case."""
+    futures: dict[Job, Seconds] = {}
+    is_quiet = processes <= QUIET_PROCESSES
+    for stage in ("tuned",), ("backend", "inductor"):  # Tuning needs the GPU to itself.
+        spawning = get_context("spawn")
+        workers = ProcessPoolExecutor(processes, spawning, _take_turns, (spawning.Lock(),))
+        with _waited_for(workers) as (pool, started):
+            for case, name in (job for name in stage for job in jobs if job[1] == name):
+                how = name, options_of(name, options), target, is_quiet
+                started[case, name] = pool.submit(_cold_seconds, case, *how)
+        futures |= started
+    return futures
+
+
+@contextlib.contextmanager
+def _waited_for(
+    pool: ThreadPoolExecutor | ProcessPoolExecutor,
+) -> Iterator[tuple[Any, dict[Job, Seconds]]]:
+    """Leaving the block waits until the processes are gone, so that the GPU is quiet again."""
+    futures: dict[Job, Seconds] = {}
+    try:
+        yield pool, futures
         for done, _ in enumerate(as_completed(futures.values()), 1):
             if sys.stderr.isatty():
-                print(f"compiled {done} of {len(futures)}", end="\r", file=sys.stderr)
+                print(f"compiled {done} of {len(futures)}  ", end="\r", file=sys.stderr)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _cold_seconds(case: Case, contender: str, options: Options, target: Target) -> float | None:
-    if contender not in _is_warm:
+def _take_turns(lock: Any) -> None:
+    from warpfuse import autotune
+
+    autotune.gpu_turn = lock
+
+
+def _compile(case: Case, options: Options, target: Target) -> float | None:
+    """Needs neither PyTorch nor a context, which take seconds to start."""
+    start = time.perf_counter()
+    specs = [wf.TensorSpec(each.shape, each.dtype) for each in case.inputs]
+    traced = wf.tracing.trace(getattr(fusions, case.workload), *specs)
+    cache.entry_for(traced.graph, traced.key, target, options)
+    return time.perf_counter() - start if cache.statistics.compilations else None
+
+
+def _cold_seconds(
+    case: Case, contender: str, options: Options, target: Target, is_quiet: bool
+) -> float | None:
+    if contender == "tuned":
+        _compile(case, options, target)
+        return None
+    if is_quiet and contender not in _is_warm:
         _is_warm.add(contender)
         # A width that no other process takes, so that no cache spares this one its imports.
         small = Input((64, 8 * (1 + os.getpid() % 1000)), wf.float16)
-        _seconds(Case("reduction", "row_sum", (small,)), contender, Options(), target)
+        _call(Case("reduction", "row_sum", (small,)), contender, options)
     compilations = cache.statistics.compilations
-    seconds = _seconds(case, contender, options, target)
+    seconds = _call(case, contender, options)
     is_cold = contender == "inductor" or cache.statistics.compilations > compilations
-    return seconds if is_cold else None
+    return seconds if is_cold and is_quiet else None
 
 
-def _seconds(case: Case, contender: str, options: Options, target: Target) -> float:
-    if contender == "fuse":  # Needs neither PyTorch nor a context, which take seconds to start.
-        start = time.perf_counter()
-        specs = [wf.TensorSpec(each.shape, each.dtype) for each in case.inputs]
-        traced = wf.tracing.trace(getattr(fusions, case.workload), *specs)
-        cache.entry_for(traced.graph, traced.key, target, options)
-        return time.perf_counter() - start
+def _call(case: Case, contender: str, options: Options) -> float:
     from warpfuse.tools.benchmark import contenders
 
     function, inputs = contenders.BUILDERS[contender](case, options), contenders.make_inputs(case)
@@ -69,5 +113,5 @@ def _seconds(case: Case, contender: str, options: Options, target: Target) -> fl
     function(*inputs)
     seconds = time.perf_counter() - start
     del inputs
-    contenders.release_memory()
+    contenders.forget_case()
     return seconds

@@ -123,7 +123,10 @@ CASES = (
 
 
 def fresh_cases(seed: int) -> list[Case]:
-    """Every workload once, with 64 to 400,000 rows of 128 to 150,000 elements of a drawn type."""
+    """Every workload once, with 64 to 400,000 rows of 128 to 150,000 elements of a drawn type.
+
+    Of the three matmuls, one has a small M and one a small K.
+    """
     draw = random.Random(seed)
 
     def between(low: float, high: float, multiple: int = 1) -> int:
@@ -137,11 +140,17 @@ def fresh_cases(seed: int) -> list[Case]:
         width = between(narrowest, widest, draw.choice((1, 8, 64, 128)))
         return min(max(between(2e6, 1e8) // width, 64), 400_000), width, dtype()
 
-    def product() -> tuple[int, int, int, DType]:
-        sides = between(8, 16384), between(512, 8192, 64), between(64, 8192, 64)
-        return *sides, draw.choice((bfloat16, bfloat16, float16))
+    def matmul(index: int, rows: tuple[int, int], depths: tuple[int, int]) -> Case:
+        multiple = draw.choice((8, 64, 64))
+        sides = between(*rows), between(512, 8192, multiple), between(*depths, multiple)
+        return _matmuls(*sides, draw.choice((bfloat16, bfloat16, float16, dtype())))[index]
 
-    widths = {_MATRIX + _TRAINED_NORMS: (128, 32768), _VOCABULARY + _TRAINED_LOSS: (30000, 150000)}
+    small_m, small_k = ((1, 256), (512, 8192)), ((1024, 32768), (16, 256))
+    forms = draw.sample([small_m, small_k, ((256, 16384), (256, 8192))], 3)
+    widths = {
+        _MATRIX + _TRAINED_NORMS: (128, 150_000),
+        _VOCABULARY + _TRAINED_LOSS: (30_000, 150_000),
+    }
     return [
         *(_matrix((row,), *size(*each))[0] for rows, each in widths.items() for row in rows),
         _rope(
@@ -149,5 +158,5 @@ def fresh_cases(seed: int) -> list[Case]:
         ),
         _batchnorm(*size(128, 2048)),
         _groupnorm(between(2, 33), between(4, 25), between(16, 65) ** 2, dtype()),
-        *(_matmuls(*product())[index] for index in range(3)),
+        *(matmul(index, *form) for index, form in enumerate(forms)),
     ]

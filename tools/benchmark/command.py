@@ -15,7 +15,7 @@ from warpfuse.options import Options, add_flags
 from warpfuse.runtime import driver
 from warpfuse.tools.benchmark import ahead, report
 from warpfuse.tools.benchmark.cases import CASES, Case, fresh_cases
-from warpfuse.tools.benchmark.results import OURS, YARDSTICK, Recorded, Run
+from warpfuse.tools.benchmark.results import WAYS_IN, YARDSTICK, Recorded, Run
 from warpfuse.tools.command import report as report_error
 
 _PEERS = ("eager", "inductor", YARDSTICK)
@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--skip", nargs="+", default=[], metavar="TEXT", help="no cases with this")
     add("--fresh", nargs="+", type=int, metavar="SEED", help="draw the shapes and types")
     add("--list", action="store_true", help="print the cases, and run nothing")
-    add("--through", nargs="+", choices=OURS, default=["fuse"], help="default: fuse")
+    add("--through", nargs="+", choices=WAYS_IN, default=["fuse"], help="default: fuse")
     add("--peers", nargs="*", choices=_PEERS, default=_PEERS, help="default: all")
     add("--recorded", type=Path, metavar="CSV", help="add peers' times from columns PEER_us")
     add("--jobs", type=int, default=min(os.cpu_count() or 1, 14), help="processes that compile")
@@ -60,7 +60,7 @@ def _main(flags: argparse.Namespace, command: str) -> int:
     for package in ["torch"] * (not flags.load) + ["matplotlib"] * bool(flags.chart):
         if not importlib.util.find_spec(package):
             raise Error(None, f"{package} is not installed.", "pip install 'warpfuse[benchmark]'")
-    names = [*flags.through, *flags.peers]
+    names = [*flags.through, *["tuned"] * flags.autotune, *flags.peers]
     if flags.load:
         run = Run.load(flags.load)
         run = replace(run, rows=tuple(map(recorded.added_to, run.rows)))
@@ -93,7 +93,7 @@ def _chosen(flags: argparse.Namespace) -> list[Case]:
 
 
 def _entrants(case: Case, names: Sequence[str]) -> list[str]:
-    absent = ["fuse"] * case.trains + [YARDSTICK] * (case.family != "matmul")
+    absent = ["fuse", "tuned"] * case.trains + [YARDSTICK] * (case.family != "matmul")
     return [name for name in names if name not in absent]
 
 
@@ -108,10 +108,12 @@ def _run(
         raise Error(None, obstacle, "The benchmark needs one; --list and --load do not.")
     gpu, options = driver.device(), Options.from_flags(flags)
     jobs = [(case, name) for case in cases for name in _entrants(case, names)]
-    with ahead.compiling(jobs, options, gpu.target, flags.jobs) as cold:
+    fused = [case for case, name in jobs if name == "fuse"]
+    with ahead.first_calls(fused, options, gpu.target) as cold:
         import torch
 
         from warpfuse.tools.benchmark import contenders, measure, timing
+    cold |= ahead.side_by_side(jobs, options, gpu.target, flags.jobs)
     bandwidth = round(timing.copy_bytes_per_microsecond() / 1000)
     run = Run(command, gpu.name, str(torch.__version__), bandwidth)
     print(report.heading(names))
@@ -122,5 +124,5 @@ def _run(
         print(report.line(row, names), flush=True)
         if flags.json:
             run.save(flags.json)
-        contenders.release_memory()
+        contenders.forget_case()
     return run

@@ -44,7 +44,6 @@ def _in_pytorch(case: Case, transform: Callable[[Function], Function]) -> Functi
 
 
 def _compiled(case: Case, **how: Any) -> Function:
-    torch.compiler.reset()  # Else each size would first fail the guards of all earlier ones.
     return _in_pytorch(case, torch.compile(fullgraph=True, dynamic=False, **how))
 
 
@@ -72,6 +71,7 @@ def cublas(case: Case, options: Options) -> Function:
 
 BUILDERS: Mapping[str, Callable[[Case, Options], Function]] = {
     "fuse": fused,
+    "tuned": fused,
     "backend": backend,
     "eager": eager,
     "inductor": inductor,
@@ -102,5 +102,6 @@ def error_share(results: Sequence[Tensor], answers: Sequence[Tensor]) -> float:
     return max(shares)
 
 
-def release_memory() -> None:
+def forget_case() -> None:
+    torch.compiler.reset()  # Else each size would first fail the guards of all earlier ones.
     torch.cuda.empty_cache()

@@ -12,7 +12,7 @@ from warpfuse import cache
 from warpfuse.options import Options
 from warpfuse.tools.benchmark import contenders, timing
 from warpfuse.tools.benchmark.cases import Case
-from warpfuse.tools.benchmark.results import OURS, YARDSTICK, Measurement, Row
+from warpfuse.tools.benchmark.results import OURS, YARDSTICK, Measurement, Row, options_of
 
 
 def measure(
@@ -22,38 +22,44 @@ def measure(
     inputs = contenders.make_inputs(case)
     answers = contenders.right_answers(case, inputs)
     sets = timing.rotating_sets(inputs)
-    measurements, output_bytes = {}, 0
+    found, replays, output_bytes = {}, {}, 0
     for name in names:
         try:
+            function = contenders.BUILDERS[name](case, options_of(name, options))
             seconds = cold[name].result() if name in cold else None
-            measured, results = _measure(case, name, options, sets, answers)
-        except Exception as error:  # One contender's failure should not cost the rest of the run.
-            measurements[name] = Measurement(failure=f"{type(error).__name__}: {error}")
-        else:
-            measurements[name] = replace(measured, cold_ms=seconds and 1000 * seconds)
+            results, warm_ms = _first_call(function, inputs)
+            # The process that compiled for `fuse` neither loaded the code nor launched it.
+            cold_ms = seconds and 1000 * seconds + warm_ms * (name == "fuse")
+            found[name] = Measurement(cold_ms=cold_ms, warm_ms=warm_ms)
+            if name in OURS:
+                found[name] = _checked(found[name], results, answers)
             if name != YARDSTICK:
                 output_bytes = sum(each.nbytes for each in results)
+            replays[name] = timing.Replay(function, sets)
+        except Exception as error:  # One contender's failure should not cost the rest of the run.
+            found[name] = Measurement(failure=f"{type(error).__name__}: {error}")
+    kernel = timing.kernel_microseconds(replays)
+    host = timing.host_microseconds({name: each.function for name, each in replays.items()}, inputs)
+    for name in replays:
+        found[name] = replace(found[name], kernel_us=kernel[name], host_us=host[name])
     moved = sum(each.nbytes for each in inputs) + output_bytes
-    return Row(case.name, case.family, moved / timing.copy_bytes_per_microsecond(), measurements)
+    return Row(case.name, case.family, moved / timing.copy_bytes_per_microsecond(), found)
 
 
-def _measure(
-    case: Case,
-    name: str,
-    options: Options,
-    sets: Sequence[Sequence[Tensor]],
-    answers: Sequence[Tensor],
-) -> tuple[Measurement, list[Tensor]]:
-    function = contenders.BUILDERS[name](case, options)
+def _first_call(
+    function: contenders.Function, inputs: Sequence[Tensor]
+) -> tuple[list[Tensor], float]:
+    """Its results and its milliseconds, with the code on disk and not in memory."""
     cache.forget()
     torch.cuda.synchronize()
     start = time.perf_counter()
-    results = contenders.as_list(function(*sets[0]))
-    measured = Measurement(warm_ms=1000 * (time.perf_counter() - start))
-    if name in OURS:
-        share = contenders.error_share(results, answers)
-        failure = None if share <= 1 else f"wrong: off by {share:.3g} times what is allowed"
-        measured = replace(measured, error_share=min(share, 1e30), failure=failure)
-    kernel = timing.kernel_microseconds(function, sets)
-    host = timing.host_microseconds(function, sets[0])
-    return replace(measured, kernel_us=kernel, host_us=host), results
+    results = contenders.as_list(function(*inputs))
+    return results, 1000 * (time.perf_counter() - start)
+
+
+def _checked(
+    measured: Measurement, results: Sequence[Tensor], answers: Sequence[Tensor]
+) -> Measurement:
+    share = contenders.error_share(results, answers)
+    failure = None if share <= 1 else f"wrong: off by {share:.3g} times what is allowed"
+    return replace(measured, error_share=min(share, 1e30), failure=failure)

@@ -9,7 +9,12 @@ from warpfuse.tools.benchmark.results import OURS, YARDSTICK, Measurement, Row, 
 
 _NAME_WIDTH = 46
 _NOT_AT_THE_FLOOR = ("matmul", "autograd")  # Bound by arithmetic, or passing twice over memory.
-_LABELS = {"fuse": "warpfuse", "backend": "warpfuse (torch.compile)", "eager": "PyTorch eager"}
+_LABELS = {
+    "fuse": "warpfuse",
+    "backend": "warpfuse (torch.compile)",
+    "tuned": "warpfuse (autotuned)",
+    "eager": "PyTorch eager",
+}
 
 
 def heading(names: Sequence[str]) -> str:
@@ -53,6 +58,9 @@ def summary(run: Run) -> Iterator[str]:
     leads = [_ratio(row.best_peer_time, row.our_time) for row in run.rows]
     if overall := _figure("best peer ÷ ours {:.3f}", statistics.geometric_mean, leads):
         yield f"{overall}, at worst {min(filter(None, leads)):.3f}"
+    gaps = [_ratio(row.times.get("fuse"), row.times.get("tuned")) for row in run.rows]
+    if overall := _figure("default ÷ tuned {:.3f}", statistics.geometric_mean, gaps):
+        yield f"{overall}, at worst {max(filter(None, gaps)):.3f}"
     yield "Ratios are geometric means and times are medians, over the cases counted in brackets."
 
 

@@ -7,16 +7,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from warpfuse.dialects.plain import from_plain, to_plain
+from warpfuse.options import Options
 
-OURS = ("fuse", "backend")
+WAYS_IN = ("fuse", "backend")
+OURS = (*WAYS_IN, "tuned")  # The last is `fuse` with autotune=True.
 YARDSTICK = "cublas"  # It leaves out the epilogue, so it is no peer.
+
+
+def options_of(contender: str, options: Options) -> Options:
+    """Only one contender tunes, so that the others show what the defaults cost."""
+    return replace(options, autotune=contender == "tuned")
 
 
 @dataclass(frozen=True)
 class Measurement:
     kernel_us: float | None = None
     host_us: float | None = None
-    cold_ms: float | None = None  # Tracing and compiling with empty caches, without imports.
+    cold_ms: float | None = None  # The first call with empty caches, without imports.
     warm_ms: float | None = None  # The first call of a process, when the disk cache has the code.
     error_share: float | None = None  # The worst error against float64, over what is allowed.
     failure: str | None = None
