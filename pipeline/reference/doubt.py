@@ -72,7 +72,9 @@ def _undefined(node: Node, *operands: Estimate) -> Array | bool:
         case "powf":
             return (x.doubt > 0) & (abs(x.value) <= x.doubt)
         case "remf":
-            return x.doubt + y.doubt * (1 + abs(x.value / y.value)) > abs(y.value) / 4
+            slack = x.doubt + y.doubt * (1 + abs(x.value / y.value))
+            jump = np.maximum(np.rint(abs(x.value / y.value)), 1) * abs(y.value)  # The nearest.
+            return (slack > 0) & (abs(abs(x.value) - jump) <= slack)
         case "sin" | "cos" | "tan":
             return x.doubt > np.where(node.op == "math.tan", abs(np.cos(x.value)), 0.5)
         case "bitcast":  # The sign and payload of a NaN are the hardware's choice.

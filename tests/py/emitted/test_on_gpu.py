@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from emitted.harness import KINDS, OPTIONS, transposes
+from emitted.stressed import STRESSED
 
 import warpfuse as wf
 from warpfuse.options import Options
@@ -20,11 +22,9 @@ from warpfuse.tools.benchmark.cases import matrix_case
 pytestmark = pytest.mark.gpu
 
 
-def on_gpu(case, options):
+@pytest.fixture(autouse=True)
+def seeded():
     torch.manual_seed(0)
-    function = contenders.fused(case, Options.of(OPTIONS[options]))
-    inputs = contenders.make_inputs(case)
-    return lambda: contenders.as_list(function(*inputs)), inputs
 
 
 @pytest.mark.parametrize("options", ["default", "threads", "roles"])
@@ -32,30 +32,28 @@ def on_gpu(case, options):
 @pytest.mark.parametrize("workload", KINDS.values())
 def test_it_matches_pytorch_in_float64(workload, shape, options):
     case = matrix_case(workload, *shape)
-    call, inputs = on_gpu(case, options)
-    assert contenders.error_share(call(), contenders.right_answers(case, inputs)) <= 1
+    inputs = contenders.make_inputs(case)
+    results = contenders.as_list(contenders.fused(case, Options.of(OPTIONS[options]))(*inputs))
+    assert contenders.error_share(results, contenders.right_answers(case, inputs)) <= 1
 
 
-@pytest.mark.parametrize(
-    ("workload", "shape", "options"),
-    [
-        *((workload, (2048, 2048), "roles") for workload in KINDS.values()),
-        ("softmax", (64, 128256), "default"),
-        ("cross_entropy_and_grad", (64, 50257), "default"),
-    ],
-)
-def test_1000_runs_give_the_same_bits_also_beside_other_work(workload, shape, options):
-    call, _ = on_gpu(matrix_case(workload, *shape), options)
-    first = [result.view(torch.uint8) for result in call()]
+@pytest.mark.parametrize("name", STRESSED)
+def test_1000_runs_give_the_same_bits_also_beside_other_work(name):
+    """A large product holds every SM's shared memory, so that few of our blocks are resident."""
+    kind = STRESSED[name]
+    inputs = contenders.make_inputs(kind.large)
+    program = kind.compiled(kind.large, arch=None)
+    first = contenders.as_list(program(*inputs))
+    assert contenders.error_share(first, contenders.right_answers(kind.large, inputs)) <= 1
     differs = torch.zeros((), dtype=torch.bool, device="cuda")
-    other, busy = torch.cuda.Stream(), torch.zeros(1 << 24, device="cuda")
+    other, busy = torch.cuda.Stream(), torch.zeros(2048, 2048, dtype=torch.half, device="cuda")
     other.wait_stream(torch.cuda.current_stream())
-    for run in range(1000):
-        if run >= 500:
+    for run in range(2000):
+        if run >= 1000:
             with torch.cuda.stream(other):
-                busy.sin_()
-        for result, expected in zip(call(), first, strict=True):
-            differs |= (result.view(torch.uint8) != expected).any()
+                busy.sin_() if run % 2 else busy @ busy
+        for result, expected in zip(contenders.as_list(program(*inputs)), first, strict=True):
+            differs |= (result.view(torch.uint8) != expected.view(torch.uint8)).any()
     torch.cuda.synchronize()
     assert not differs
 
@@ -89,7 +87,7 @@ def test_compute_sanitizer_finds_nothing(check):
     printed = under(
         "compute-sanitizer", *flags, "--target-processes=application-only", run="each-kind"
     )
-    assert "0 errors" in printed
+    assert f"ran {len(STRESSED)} programs" in printed and re.search(r"\b0 errors", printed)
 
 
 def test_nsight_compute_counts_the_bank_conflicts_that_the_simulator_does():

@@ -3,20 +3,18 @@
 import sys
 
 import numpy as np
-from emitted.harness import KINDS, OPTIONS, random_inputs, transposes
+from emitted.harness import random_inputs, transposes
+from emitted.stressed import STRESSED
 
 import warpfuse as wf
-from warpfuse.tools.benchmark import fusions
-from warpfuse.tools.benchmark.cases import matrix_case
 
 
 def each_kind():
-    sizes = [(200, 776, "threads"), (600, 776, "roles"), (101, 777, "default")]
-    runs = [(workload, *size) for workload in KINDS.values() for size in sizes]
-    for workload, rows, width, options in [*runs, ("softmax", 4, 128256, "default")]:
-        inputs = random_inputs(matrix_case(workload, rows, width))
-        wf.fuse(getattr(fusions, workload), **OPTIONS[options])(*inputs)
+    for name, kind in STRESSED.items():
+        print(name, flush=True)
+        kind.compiled(kind.small, arch=None)(*random_inputs(kind.small))
     wf.synchronize()
+    print(f"ran {len(STRESSED)} programs")
 
 
 def both_transposes():

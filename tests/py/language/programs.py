@@ -10,6 +10,7 @@ from language.running import EVERY_TYPE
 from warpfuse.tracing import trace
 
 MOST_ELEMENTS = 150_000
+MOST_ON_A_FULL_GPU = 3_000_000  # Enough for all of its SMs to loop, and to share reductions.
 SMALL = [1, 1, 2, 2, 3, 4, 5, 7, 8, 8, 12, 16]
 MEDIUM = [17, 24, 31, 32, 33, 48, 64, 64, 65, 72, 96, 100, 128, 128, 130, 192, 256, 257, 384]
 LARGE = [512, 520, 777, 1000, 1024, 2048, 3001, 4096, 5120, 8200, 16384, 33001, 70000]
@@ -45,9 +46,7 @@ class Program:
     options: dict = field(default_factory=dict)
     unknown_strides: bool = False  # Compile ahead of the call, without the first one's strides.
     other_rows: int | None = None  # Call it again with this for the first one's first extent.
-    sms: int | None = (
-        None  # Schedule for so few SMs that small arrays take the loops of large ones.
-    )
+    sms: int | None = None  # So few that small arrays take the loops of large ones.
     rank: int = 0  # Of the schedule that each kernel takes, among the cost model's candidates.
 
     def function(self):
@@ -70,12 +69,18 @@ class Writer:
 
     def __init__(self, random, on_gpu):
         self.random, self.on_gpu = random, on_gpu
+        self.is_large = on_gpu and self.chance(0.08)
+        self.most = MOST_ON_A_FULL_GPU if self.is_large else MOST_ELEMENTS
         self.operands, self.lines, self.tensors, self.names = [], [], {}, []
 
     def chance(self, probability):
         return self.random.random() > 1 - probability
 
     def shape(self):
+        if self.is_large:
+            width = round(2 ** self.random.uniform(3, 17.5))
+            width += -width % self.random.choice([1, 1, 8, 128])
+            return self.random.randint(self.most // 3, self.most) // width, width
         if self.chance(0.015):  # Rows that no cluster holds.
             return self.random.choice([1, 2]), self.random.choice([140_000, 262_144, 290_001])
         rank = self.random.choice([2, 2, 2, 2, 2, 3, 3, 3, 1, 1, 4, 4, 0, 5, 7])
@@ -209,7 +214,7 @@ class Writer:
             return name
         batch = x.shape[:-2] if self.chance(0.4) else ()
         depth, width = x.shape[-1], self.random.choice(SMALL + MEDIUM * 2)
-        if math.prod(batch) * depth * width > 4 * MOST_ELEMENTS:
+        if math.prod(batch) * depth * width > 4 * self.most:
             return name
 
         def product(transposed):
@@ -234,7 +239,7 @@ class Writer:
         except (wf.Error, IndexError):
             return
         if (
-            value.size <= max(2 * MOST_ELEMENTS, self.tensors["a0"].size)
+            value.size <= max(2 * self.most, self.tensors["a0"].size)
             and expression not in self.tensors
         ):
             self.names.append(name := f"v{len(self.lines)}")
@@ -249,7 +254,7 @@ class Writer:
             shape = [
                 n + before + self.chance(0.2) * 8 for n, before in zip(x.shape, low, strict=True)
             ]
-            if math.prod(shape) <= 8 * MOST_ELEMENTS:
+            if math.prod(shape) <= 8 * self.most:
                 out = self.argument(shape, x.dtype.name, expanded=None)
                 cuts = [
                     f"{before}:{before + n}" if n < full else ":"
@@ -269,12 +274,14 @@ class Writer:
     def write(self):
         if self.chance(0.15):  # Start with a product that suits the tensor cores.
             sides = self.random.choice(SMALL + MEDIUM * 2), self.random.choice(MEDIUM + LARGE[:6])
+            sides = (self.random.randrange(1000, 4000), sides[1]) if self.is_large else sides
             shape = (self.random.choice([2, 3]),) * self.chance(0.2) + sides
             self.names.append(name := self.argument(shape, self.random.choice(NARROW_TYPES)))
             self.assign(self.matmul(name, self.tensors[name]))
         else:
             self.names.append(self.argument(self.shape()))
-        for _ in range(self.random.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])):
+        counts = [1, 2, 3] if self.is_large else [1, 2, 3, 3, 4, 4, 5, 6, 8, 12]
+        for _ in range(self.random.choice(counts)):
             name = self.pick()
             self.assign(self.random.choice(self.STEPS)(self, name, self.tensors[name]))
         extras = self.random.choices(self.names, k=self.random.choice([0, 0, 1, 1, 2]))
@@ -318,5 +325,5 @@ def draw_program(random, on_gpu=False):
         else None
     )
     sms, rank = random.choice([None, None, 1, 2, 8]), random.choice([0, 0, random.randrange(40)])
-    drawn = options, unknown_strides, other_rows, sms, rank
+    drawn = options, unknown_strides, other_rows, None if writer.is_large else sms, rank
     return Program(writer.operands, writer.lines, writer.results, *drawn)

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import warpfuse as wf
-from language.fuzz import Operand, Program, check, on_gpu
+from language.checking import check, on_gpu
+from language.placement import Operand
+from language.programs import Program
 from language.running import sample, simulated
 from warpfuse.passes import segment
 
@@ -50,7 +52,7 @@ PROGRAMS = {
     ),
     "a streamed row is overwritten only in its last pass": Program(
         [Operand((2, 600_000), "float32")],
-        ["v0 = wf.sum(abs(a0 - wf.mean(a0, axis=1, keepdims=True)), axis=1)", "a0 += 1"],
+        ["v0 = wf.sum(abs(a0 - wf.mean(a0, axis=1, keepdims=True)), axis=1)", "a0[...] = a0 + 1"],
         ["v0"],
         sms=2,
     ),

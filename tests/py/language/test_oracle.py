@@ -48,6 +48,13 @@ def test_only_an_element_at_a_discontinuity_may_go_either_way():
         expected.check([np.array([True, False])])
 
 
+def test_a_remainder_may_be_zero_where_the_dividend_rounds_to_a_multiple():
+    expected = oracle(lambda x: wf.silu(x) % 5, np.float32([30, 31]))  # 29.999999999997, 31
+    expected.check([np.float32([0, 1])])
+    with pytest.raises(Mismatch, match=r"at \[1\]"):
+        expected.check([np.float32([5, 0])])
+
+
 def test_stores_are_checked():
     def fill(out):
         out[1:] = 2
