@@ -7,6 +7,7 @@ differ in their guards, and a call takes the first whose guards hold.
 import contextlib
 import importlib.util
 import json
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -56,7 +57,7 @@ def entry_for(graph: Graph, graph_key: str, target: Target, options: Options) ->
             statistics.disk_hits += 1
         else:
             entry = Entry(_compiled(graph, target, options), graph.symbols, lines_of(graph))
-            if toolchain() == TOOLCHAIN:  # Else the compiler was replaced under this process.
+            if _is_unchanged():  # Else the compiler was replaced under this process.
                 disk.write(key, json.dumps(to_plain(entry)).encode())
         remember(_in_memory, key, [*known, entry])
         return entry
@@ -90,14 +91,27 @@ def _compiled(graph: Graph, target: Target, options: Options) -> Plan:
 
 def toolchain() -> str:
     """A digest of our source, and of which builds of MLIR and ptxas are installed."""
+    # Reading the tools' version numbers would take longer than a warm start may.
+    builds = repr(_stamps(_TOOLS)).encode()
+    return disk.digest(b"\0".join([*(file.read_bytes() for file in _SOURCES), builds]))
+
+
+def _is_unchanged() -> bool:
+    try:
+        return _stamps(_SOURCES + _TOOLS) == _STAMPS
+    except OSError:
+        return False
+
+
+def _stamps(files: list[Path]) -> list[tuple[int, int]]:
+    return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]
+
+
+def _sources() -> list[Path]:
     passes = importlib.util.find_spec("warpfuse.passes")
     assert passes and passes.origin
     folders = [Path(file).parent for file in (__file__, warpfuse.dialects.__file__, passes.origin)]
-    files = {file for folder in folders for file in folder.rglob("*.*")}
-    ours = [file.read_bytes() for file in sorted(files) if file.suffix in (".py", ".mlir")]
-    # Reading their version numbers would take longer than a warm start may.
-    builds = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in _tools()]
-    return disk.digest(b"\0".join([*ours, repr(builds).encode()]))
+    return sorted({file for folder in folders for file in folder.rglob("*.py")}, key=str)
 
 
 def _tools() -> Iterator[Path]:
@@ -108,4 +122,6 @@ def _tools() -> Iterator[Path]:
         yield Path(ptxas_path())
 
 
+_SOURCES, _TOOLS = _sources(), list(_tools())
+_STAMPS = _stamps(_SOURCES + _TOOLS)
 TOOLCHAIN = toolchain()

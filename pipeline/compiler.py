@@ -10,7 +10,7 @@ from typing import Any
 
 from mlir import ir
 
-from warpfuse.assemble import Binary, assemble_all, check_register_pool
+from warpfuse.assemble import Assembler, check_register_pool
 from warpfuse.dialects.attributes import source_of
 from warpfuse.dialects.context import session
 from warpfuse.dialects.errors import Error
@@ -21,7 +21,7 @@ from warpfuse.dialects.plan import Kernel, Plan
 from warpfuse.dialects.settings import settings_of, write_settings
 from warpfuse.dialects.target import Target
 from warpfuse.dialects.text import Text
-from warpfuse.emit import emit_ptx
+from warpfuse.emit import emit_ptx, rehearse
 from warpfuse.manager import guarded, run_through
 from warpfuse.order import ORDER, position
 
@@ -54,25 +54,25 @@ def compile_plan(
     choices: Sequence[int] = (),
 ) -> Plan:
     """Without `choices`, a kernel that spills tries its next candidates and keeps the best."""
-    binaries: dict[str, Binary] = {}
     attempts: dict[tuple[int, ...], _Attempt] = {}
 
     def attempt(choices: Sequence[int]) -> _Attempt:
         if tuple(choices) not in attempts:
             options = {"tma": tma, "warp_specialize": warp_specialize, "choices": choices}
-            made = _attempt(source, target, binaries, **options)
+            made = _attempt(source, target, assembler, **options)
             attempts[made.plan.choices] = made
             return made
         return attempts[tuple(choices)]
 
-    latest = attempt(choices)
-    if choices or not latest.may_retry:
-        return latest.plan
-    for _ in range(MAX_RETRIES):
-        rows = zip(latest.plan.choices, latest.spills(), latest.counts, strict=True)
-        latest = attempt([min(choice + bool(spill), count - 1) for choice, spill, count in rows])
-    outcomes = [zip(each.spills(), each.plan.choices, strict=True) for each in attempts.values()]
-    return attempt([min(tried)[1] for tried in zip(*outcomes, strict=True)]).plan
+    with Assembler() as assembler:
+        latest = attempt(choices)
+        if choices or not latest.may_retry:
+            return latest.plan
+        for _ in range(MAX_RETRIES):
+            rows = zip(latest.plan.choices, latest.spills(), latest.counts, strict=True)
+            latest = attempt([min(at + bool(spill), count - 1) for at, spill, count in rows])
+        tries = [zip(each.spills(), each.plan.choices, strict=True) for each in attempts.values()]
+        return attempt([min(tried)[1] for tried in zip(*tries, strict=True)]).plan
 
 
 def candidate_counts(source: Input, target: Target | None = None, **options: Any) -> list[int]:
@@ -144,18 +144,17 @@ def _apply(module: ir.Module, choices: Sequence[int] = (), **given: Any) -> None
 
 
 def _attempt(
-    source: Input, target: Target | None, binaries: dict[str, Binary], **options: Any
+    source: Input, target: Target | None, assembler: Assembler, **options: Any
 ) -> _Attempt:
     with loaded(source, target, **options) as (module, has_locations):
         settings = settings_of(module)
+        rehearse(module)
+        assembler.prepare(arch := settings.target.arch)
         op = _lowered(module)
         buffers, guards, launches, origins = op.buffers, op.guards, op.launches, op.origins
-        counts = _counts(op)
-        texts = emit_ptx(module, has_locations)
-        arch, new = settings.target.arch, [ptx for ptx in texts if ptx not in binaries]
-        binaries.update(zip(new, assemble_all(new, arch), strict=True))
-        rows = zip(launches, texts, strict=True)
-        kernels = tuple(Kernel(launch, ptx, *binaries[ptx]) for launch, ptx in rows)
+        counts, texts = _counts(op), emit_ptx(module, has_locations)
+        rows = zip(launches, assembler.assembled(texts, len(launches), arch), strict=True)
+        kernels = tuple(Kernel(launch, ptx, *binary) for launch, (ptx, binary) in rows)
     for each in kernels:
         check_register_pool(each)
     choices = tuple(map(settings.choice, range(len(counts))))

@@ -10,7 +10,7 @@ def empty_cache(tmp_path, monkeypatch):
     """The folder of a cache that starts empty, on disk and in memory, with its counts at zero."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(cache, "statistics", cache.Statistics())
-    monkeypatch.setattr(cache, "toolchain", lambda ours=cache.TOOLCHAIN: ours)
+    monkeypatch.setattr(cache, "_is_unchanged", lambda: True)  # Someone may be editing.
     cache.forget()
     return tmp_path / "warpfuse"
 

@@ -47,7 +47,7 @@ def test_the_key_holds_the_options_and_the_toolchain(empty_cache, monkeypatch):
     assert [as_a_new_process(), as_a_new_process()] == [1, 0]
     assert [as_a_new_process(tma=False), as_a_new_process(arch="sm_120a")] == [1, 1]
     monkeypatch.setattr(cache, "TOOLCHAIN", "another")
-    assert [as_a_new_process(), as_a_new_process()] == [1, 1]  # It is not this one, so not stored.
+    assert [as_a_new_process(), as_a_new_process()] == [1, 0]
 
 
 @pytest.mark.parametrize("file", ["cache.py", "plan.py", "base.py"])
@@ -59,8 +59,19 @@ def test_the_toolchain_sees_each_folder_of_the_source(file, monkeypatch):
 
 def test_the_toolchain_sees_ptxas(monkeypatch):
     before = cache.toolchain()
-    monkeypatch.setattr(cache, "ptxas_path", lambda: sys.executable)
+    assert cache._TOOLS[-1].name == "ptxas"
+    monkeypatch.setattr(cache, "_TOOLS", [*cache._TOOLS[:-1], Path(sys.executable)])
     assert cache.toolchain() != before
+
+
+def test_nothing_is_stored_once_the_source_has_changed_under_the_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (source := tmp_path / "a_pass.py").write_text("old")
+    monkeypatch.setattr(cache, "_SOURCES", [source])
+    monkeypatch.setattr(cache, "_STAMPS", cache._stamps([source, *cache._TOOLS]))
+    assert [as_a_new_process(), as_a_new_process()] == [1, 0]
+    source.write_text("newer")
+    assert [as_a_new_process(tma=False), as_a_new_process(tma=False)] == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +126,7 @@ def test_the_size_cap_evicts_what_was_used_longest_ago(empty_cache, monkeypatch)
 
 def test_ctrl_c_during_a_compilation_leaves_nothing_broken(empty_cache, monkeypatch):
     fused, x = simulated(double), whole(8, 16)
-    for stage in "run_through", "emit_ptx", "assemble_all":
+    for stage in "run_through", "emit_ptx", "check_register_pool":
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(compiler, stage, lambda *args: signal.raise_signal(signal.SIGINT))
             fused(x)

@@ -144,3 +144,10 @@ def test_scratch_is_shared_only_by_buffers_that_are_never_live_together():
         "sm_90a", tuple(buffers), (), tuple(Kernel(each, "", b"", 0, 0) for each in launches)
     )
     assert place_scratch(plan, {}) == ([0, 1024, 0, 1536, 0], 3536)
+
+
+def test_nvvm_that_aborts_llvm_is_an_error():
+    text = wf.fuse(double).compile(whole(8)).ir("lower-to-nvvm")
+    with pytest.raises(wf.Error, match="LLVM could not go on"):
+        wf.compile(text.replace("llvm.func @wf_double_0", 'llvm.func @"two words"'))
+    assert_array_equal(wf.compile(text).simulate(whole(8)), whole(8) * 2)
