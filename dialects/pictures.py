@@ -25,13 +25,13 @@ class Cell(NamedTuple):
     family: int  # Sets the colour.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Picture:
     title: str
     legend: str
     rows: tuple[tuple[Cell, ...], ...]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         rows = ("".join(f"{cell.number:5}" for cell in row) for row in self.rows)
         return "\n".join([self.title, self.legend, *rows])
 
@@ -42,8 +42,8 @@ class Picture:
 class Pictures(tuple[Picture, ...]):
     """Displays and prints as its pictures, one below another."""
 
-    def __str__(self) -> str:
-        return "\n\n".join(map(str, self))
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self))
 
     def _repr_svg_(self) -> str:
         return _svg(self)

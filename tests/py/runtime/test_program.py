@@ -85,7 +85,7 @@ def test_explain_gives_resources_guards_and_every_note():
     program = wf.fuse(column_sum).compile(wf.TensorSpec((4096, 512), wf.float32), arch="sm_100a")
     text = program.explain()
     assert text.startswith("column_sum on sm_100a")
-    assert text.count("n0 >= ") == 1 and "serves while" in text
+    assert text.count(" <= n0 <= ") == 1 and "serves while" in text
     for kernel in program.kernels:
         assert f"{kernel.registers} registers a thread" in text
         assert all(line in text for note in kernel.launch.notes for line in note.splitlines())
