@@ -46,11 +46,22 @@ class DType:
             raise ValueError(f"{name!r} is not one of the types {', '.join(BY_NAME)}")
         return BY_NAME[name]
 
+    def __eq__(self, other: object) -> bool:
+        """Also with a namesake, or `x.dtype == torch.float32` would silently be false."""
+        return self is other if isinstance(other, DType) else self.name == type_name(other)
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DType.parse, (self.name,)  # Types compare by identity, so a copy is the original.
+
+
+def type_name(dtype: object) -> str:
+    """What NumPy's, PyTorch's or our own type is called."""
+    return dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
 
 
 ALL = (

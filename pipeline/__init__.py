@@ -22,7 +22,7 @@ from warpfuse.tracing.manipulation import (
     permute_dims, repeat, reshape, roll, squeeze, stack, tile, unstack,
 )
 from warpfuse.tracing.products import matmul, tensordot, vecdot
-from warpfuse.tracing.promotion import finfo, iinfo
+from warpfuse.tracing.promotion import can_cast, finfo, iinfo, isdtype
 from warpfuse.tracing.random import dropout, random_bits, uniform
 from warpfuse.tracing.reductions import (
     all, any, argmax, argmin, count_nonzero, diff, extent, log_softmax, logsumexp, max, mean, min,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from warpfuse.dialects.dtypes import BY_NAME, DType
+from warpfuse.dialects.dtypes import BY_NAME, DType, type_name
 from warpfuse.dialects.errors import Error, Source
 
 type ShapeLike = int | Sequence[int]
@@ -61,6 +61,12 @@ def as_int(value: Any, what: str) -> int:
         raise error(f"{what} cannot be {value!r}.", "Give a Python int.") from None
 
 
+def as_count(value: Any, what: str) -> int:
+    if (count := as_int(value, what)) < 0:
+        raise error(f"{what} cannot be {count}.", "Give 0 or more.")
+    return count
+
+
 def as_ints(values: Any, what: str) -> tuple[int, ...]:
     many = isinstance(values, Sequence)
     return tuple(as_int(value, what) for value in (values if many else [values]))
@@ -104,8 +110,7 @@ def as_dtype(dtype: Any) -> DType:
     """Takes one of our types, or its NumPy or PyTorch namesake."""
     if isinstance(dtype, DType):
         return dtype
-    name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
-    if name not in BY_NAME:
+    if (name := type_name(dtype)) not in BY_NAME:
         raise error(f"the type {name} is not supported.", f"Use one of {', '.join(BY_NAME)}.")
     return BY_NAME[name]
 

@@ -7,7 +7,15 @@ from typing import Any
 import warpfuse as wf
 from warpfuse.dialects.dtypes import DType, float32, float64, int64
 from warpfuse.tracing import values
-from warpfuse.tracing.checks import DTypeLike, ShapeLike, as_dtype, as_int, as_shape, error
+from warpfuse.tracing.checks import (
+    DTypeLike,
+    ShapeLike,
+    as_count,
+    as_dtype,
+    as_int,
+    as_shape,
+    error,
+)
 from warpfuse.tracing.tensor import Operand, Tensor, as_operand, as_tensor, astype, result_type
 
 
@@ -85,7 +93,7 @@ def linspace(
     start: float, stop: float, /, num: int, *, dtype: DTypeLike | None = None, endpoint: bool = True
 ) -> Tensor:
     """`num` evenly spaced numbers."""
-    num = as_int(num, "num")
+    num = as_count(num, "num")
     points = _progression(start, (stop - start) / max(num - endpoint, 1), num, float64)
     if endpoint and num > 1:
         points = wf.where(arange(num) == num - 1, stop, points)
@@ -96,28 +104,28 @@ def _progression(start: float, step: float, count: int, dtype: DType) -> Tensor:
     return astype(astype(positions(as_shape(count), [0]), float64) * step + start, dtype)
 
 
-def _diagonals(shape: values.Extents) -> Tensor:
-    """The number of each element's diagonal: its column less its row."""
+def _diagonals(shape: values.Extents, k: int) -> Tensor:
+    """How many diagonals above the `k`th each element lies."""
     if len(shape) < 2:
         raise error(f"shape {shape} has no diagonals.", "Give a tensor with two axes or more.")
-    return positions(shape[-2:], [1]) - positions(shape[-2:], [0])
+    return positions(shape[-2:], [1]) - positions(shape[-2:], [0]) - as_int(k, "k")
 
 
 def eye(
     n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DTypeLike | None = None
 ) -> Tensor:
     shape = as_shape((n_rows, n_rows if n_cols is None else n_cols))
-    return astype(_diagonals(shape) == k, _chosen(dtype, float32))
+    return astype(_diagonals(shape, k) == 0, _chosen(dtype, float32))
 
 
 def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
     """Zeroes what lies above diagonal `k`."""
-    return wf.where(_diagonals(as_tensor(x).shape) <= k, x, False)
+    return wf.where(_diagonals(as_tensor(x).shape, k) <= 0, x, False)
 
 
 def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
     """Zeroes what lies below diagonal `k`."""
-    return wf.where(_diagonals(as_tensor(x).shape) >= k, x, False)
+    return wf.where(_diagonals(as_tensor(x).shape, k) >= 0, x, False)
 
 
 def meshgrid(*arrays: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:

@@ -9,7 +9,7 @@ from warpfuse.tracing.checks import (
     ShapeLike,
     as_axes,
     as_axis,
-    as_int,
+    as_count,
     as_ints,
     as_shape,
     broadcast_shapes,
@@ -153,7 +153,7 @@ def _repeated(x: Tensor, axis: int, outer: int, inner: int) -> Tensor:
 def repeat(x: Tensor, repeats: int, /, *, axis: int | None = None) -> Tensor:
     """Repeats every element the same number of times."""
     x = reshape(x, -1) if axis is None else as_tensor(x)
-    return _repeated(x, as_axis(axis or 0, x.ndim), 1, as_int(repeats, "repeats"))
+    return _repeated(x, as_axis(axis or 0, x.ndim), 1, as_count(repeats, "repeats"))
 
 
 def tile(x: Tensor, repetitions: Sequence[int], /) -> Tensor:

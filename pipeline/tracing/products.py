@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from warpfuse.dialects.dtypes import float32, float64
 from warpfuse.tracing import reductions, values
-from warpfuse.tracing.checks import as_axes, as_axis, as_shape, broadcast_shapes, error
+from warpfuse.tracing.checks import as_axes, as_axis, as_count, as_shape, broadcast_shapes, error
 from warpfuse.tracing.manipulation import moveaxis, reshape
 from warpfuse.tracing.tensor import Tensor, as_tensor, result_type, value_as
 from warpfuse.tracing.values import Value
@@ -54,8 +54,10 @@ def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
 def tensordot(x1: Tensor, x2: Tensor, /, *, axes: int | Sequence[Sequence[int]] = 2) -> Tensor:
     """Contracts the given axes of each, or that many at the end of `x1` and the start of `x2`."""
     x1, x2 = as_tensor(x1), as_tensor(x2)
-    given = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    first, second = as_axes(given[0], x1.ndim), as_axes(given[1], x2.ndim)
+    if not isinstance(axes, Sequence) or len(axes) != 2:
+        count = as_count(axes, "the number of axes")
+        axes = range(-count, 0), range(count)
+    first, second = as_axes(axes[0], x1.ndim), as_axes(axes[1], x2.ndim)
     summed = [x1.shape[axis] for axis in first]
     if summed != [x2.shape[axis] for axis in second]:
         raise error(

@@ -10,6 +10,14 @@ from warpfuse.dialects.dtypes import BY_NAME, DType, bool_, float16, float32, in
 from warpfuse.tracing.checks import as_dtype, error
 
 _RANK_OF_KIND = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2}
+_KINDS_NAMED = {
+    "signed integer": ["signed"],
+    "unsigned integer": ["unsigned"],
+    "integral": ["signed", "unsigned"],
+    "real floating": ["float"],
+    "complex floating": [],
+    "numeric": ["signed", "unsigned", "float"],
+}
 
 
 def joint_type(dtypes: Iterable[DType], numbers: Iterable[float] = ()) -> DType:
@@ -35,6 +43,24 @@ def integer_range(dtype: DType) -> range:
     return range(low, low + (1 << dtype.bits))
 
 
+def can_cast(from_: Any, to: Any, /) -> bool:
+    """Whether a type, or a tensor's, promotes to `to` within its own kind."""
+    source, target = _type_of(from_), as_dtype(to)
+    is_same_kind = _RANK_OF_KIND[source.kind] == _RANK_OF_KIND[target.kind]
+    if uint64 in (source, target):  # It has no joint type with a signed one.
+        return target is uint64 and source.kind == "unsigned"
+    return is_same_kind and _promote(source, target) is target
+
+
+def isdtype(dtype: Any, kind: Any) -> bool:
+    """Whether a type is `kind`: a type, a name such as "integral", or a tuple of those."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, each) for each in kind)
+    if isinstance(kind, str) and kind in _KINDS_NAMED:
+        return as_dtype(dtype).kind in _KINDS_NAMED[kind]
+    return as_dtype(dtype) is as_dtype(kind)
+
+
 def finfo(type: Any, /) -> Any:
     """The limits of a float type, or of a tensor's: `bits`, `eps`, `max`, `min` and more."""
     return _limits(ml_dtypes.finfo, type)
@@ -45,8 +71,12 @@ def iinfo(type: Any, /) -> Any:
     return _limits(ml_dtypes.iinfo, type)
 
 
+def _type_of(typed: Any) -> DType:
+    return as_dtype(typed if isinstance(typed, type) else getattr(typed, "dtype", typed))
+
+
 def _limits(look_up: Any, typed: Any) -> Any:
-    dtype = as_dtype(typed if isinstance(typed, type) else getattr(typed, "dtype", typed))
+    dtype = _type_of(typed)
     try:
         return look_up(dtype.numpy)
     except ValueError:

@@ -10,7 +10,7 @@ import warpfuse as wf
 from warpfuse.dialects.dtypes import DType, bool_, float32, int32, int64, uint32, uint64
 from warpfuse.dialects.expr import product
 from warpfuse.tracing import values
-from warpfuse.tracing.checks import Axes, DTypeLike, as_axes, as_axis, as_int, error
+from warpfuse.tracing.checks import Axes, DTypeLike, as_axes, as_axis, as_count, error
 from warpfuse.tracing.creation import positions
 from warpfuse.tracing.manipulation import along, concat
 from warpfuse.tracing.promotion import integer_range
@@ -186,6 +186,6 @@ def diff(
     parts: Sequence[Tensor] = [part for part in (prepend, x, append) if part is not None]
     x = concat(parts, axis=axis)
     axis = as_axis(axis, x.ndim)
-    for _ in range(as_int(n, "n")):
+    for _ in range(as_count(n, "n")):
         x = along(x, axis, slice(1, None)) - along(x, axis, slice(-1))
     return x

@@ -40,8 +40,9 @@ class Function:
     def __call__(self, *given: Operand) -> Tensor:
         if len(given) != self.arity:
             raise error(
-                f"{self.name} takes {self.arity} operands, and got {len(given)}.",
-                "Check the call.",
+                f"{self.name} takes {self.arity} operand{'s' * (self.arity > 1)}, "
+                f"and got {len(given)}.",
+                "Give each by position. It returns a new tensor, and has no `out`.",
             )
         operands = [as_operand(operand) for operand in given]
         kinds = set(map(type, operands))

@@ -208,8 +208,8 @@ def result_type(*operands: Operand | DType) -> DType:
     """The type that tensors, types and Python numbers promote to together."""
     dtypes, numbers = [], []
     for operand in operands:
-        if isinstance(operand, DType):
-            dtypes.append(operand)
+        if isinstance(operand, DType | np.dtype | type):
+            dtypes.append(as_dtype(operand))
         elif type(operand := as_operand(operand)) is Tensor:
             dtypes.append(operand.dtype)
         else:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from warpfuse.dialects.dtypes import float64, int64
-from warpfuse.dialects.errors import Error, Source
+from warpfuse.dialects.errors import Source
 from warpfuse.dialects.graph import Graph
 from warpfuse.tracing import values
 from warpfuse.tracing.abstraction import Returned, abstract
-from warpfuse.tracing.checks import error, is_internal, located
+from warpfuse.tracing.checks import error, located
+from warpfuse.tracing.complaints import explained
 from warpfuse.tracing.spec import TensorSpec, dense_strides
 from warpfuse.tracing.stores import Memory
 from warpfuse.tracing.structure import Rebuild, flatten
@@ -65,7 +66,7 @@ def trace(
             layouts = zip(results, result_strides or [None] * len(results), strict=True)
             returned = [_returned(x, strides) for x, strides in layouts if id(x) not in written]
     except (AttributeError, TypeError) as fault:
-        raise _explained(fault) from fault
+        raise explained(fault) from fault
     finally:
         values.RECORDING.reset(token)
     if recording.seed:
@@ -112,20 +113,3 @@ def _returned(tensor: Tensor, strides: Sequence[int] | None) -> Returned:
     with located(tensor.value.source):
         rounded = value_as(tensor, tensor.dtype)
     return Returned(rounded, tensor.dtype, strides or dense_strides(tensor.shape))
-
-
-def _explained(fault: Exception) -> Exception:
-    """Python's complaint about a wrong call or attribute, at the user's line."""
-    source, step = None, fault.__traceback__
-    while step:
-        if not is_internal(step.tb_frame.f_globals.get("__name__", "")):
-            source = Source(step.tb_frame.f_code.co_filename, step.tb_lineno)
-        step = step.tb_next
-    if source is None:
-        return Error(None, f"{fault}.", "Pass the arguments that the function takes.")
-    return Error(
-        source,
-        f"{fault}.",
-        "A traced tensor has operators, indexing, .shape, .dtype, .T and .mT. Everything else is "
-        "a warpfuse function with the array API's arguments, such as wf.sum(x, axis=0).",
-    )

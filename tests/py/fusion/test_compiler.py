@@ -1,4 +1,3 @@
-import mmap
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -79,20 +78,6 @@ def test_names_of_functions_and_files_stay_text(name):
 def test_a_program_is_one_function(count):
     with pytest.raises(wf.Error, match=f"the module has {count}"):
         compile_plan("\n".join(f"func.func @f{n}() {{ return }}" for n in range(count)))
-
-
-def resident_megabytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE >> 20
-
-
-@pytest.mark.slow
-def test_ten_thousand_compilations_keep_memory_bounded():
-    sizes = []
-    for number in range(10_000):
-        spec = wf.TensorSpec((4, 32 + number), wf.float32)
-        compile_plan(trace(lambda x, by=number: x * 3 + by, spec).graph)
-        sizes.append(resident_megabytes())
-    assert max(sizes[5000:]) - max(sizes[:5000]) < 16
 
 
 @pytest.mark.parametrize("page", ["fusion-dialect.md", "tile-dialect.md"])

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import warpfuse as wf
-from language.running import evaluated, sample, traced
+from language.running import INTEGERS, evaluated, sample, traced
 from warpfuse.reference import assert_close, evaluate
 from warpfuse.tools.benchmark import fusions
 from warpfuse.tracing import trace
@@ -150,6 +151,12 @@ MISTAKES = [
     (lambda x: x + np.ones(512), "Pass every array that the function uses as an argument"),
     (lambda x: x.sum(0), "no attribute 'sum'"),
     (lambda x: wf.sum(x, dim=0), "unexpected keyword argument 'dim'"),
+    (lambda x: x.mean(), "Did you mean wf.mean(x, /, *, axis=None, keepdims=False)?"),
+    (lambda x: wf.concatenate([x, x]), "Did you mean wf.concat("),
+    (lambda x: wf.flip(x, 0), "Write wf.flip(x, /, *, axis=None)."),
+    (lambda x: wf.diff(x, n=-1), "n cannot be -1"),
+    (lambda x: wf.tensordot(x, x, axes=[[0]]), "the number of axes cannot be [[0]]"),
+    (lambda x: wf.tril(x, k=0.5), "k cannot be 0.5"),
     (lambda x: wf.sum(x, axis=2), "no axis 2 in a tensor of rank 2"),
     (lambda x: wf.sum(x, axis=(1, -1)), "name an axis twice"),
     (lambda x: wf.astype(x, np.complex64), "complex64 is not supported"),
@@ -179,6 +186,22 @@ def test_a_mistake_gets_its_line_cause_and_remedy(function, message):
         trace(function, spec(8, 512))
     assert caught.value.source[:2] == (__file__, function.__code__.co_firstlineno)
     assert caught.value.remedy
+
+
+def test_a_type_equals_its_namesakes():
+    assert all(wf.float16 == each == wf.float16 for each in (np.float16, np.dtype("f2"), "float16"))
+    assert wf.bfloat16 == torch.bfloat16 == wf.bfloat16
+    assert not any(wf.float16 == each for each in (wf.float32, np.float32, torch.bfloat16, None))
+
+
+@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, "float32", "float64"])
+def test_questions_about_types_get_the_standards_answers(dtype):
+    ours, theirs = getattr(wf, dtype), np.dtype(dtype)
+    for kind in "bool", "signed integer", "integral", "real floating", ("numeric", "bool"):
+        assert wf.isdtype(ours, kind) == np.isdtype(theirs, kind)
+    for other in map(np.dtype, ["bool", *INTEGERS, "float32", "float64"]):
+        is_same_kind = {theirs.kind, other.kind} <= {"i", "u"} or theirs.kind == other.kind
+        assert wf.can_cast(ours, other) == (is_same_kind and np.can_cast(theirs, other))
 
 
 def test_operations_outside_a_trace_are_refused():
