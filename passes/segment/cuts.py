@@ -1,7 +1,8 @@
 """Chooses which tensors are written to memory, and which of those share a kernel.
 
 It starts from many small kernels. Then it takes whichever step saves most time, until none does:
-merging two kernels, or recomputing a tensor in its readers in place of storing it.
+merging two kernels, or recomputing a tensor in its readers in place of storing it. Last, it tries
+each result in the other kernels that read the same tensors.
 Comparing steps means pricing them all, so a large function takes the smallest that saves any.
 """
 
@@ -67,8 +68,16 @@ class Cuts:
     def search(self) -> list[Group]:
         """The kernels, in an order in which they can run."""
         self._start()
+        compares = len(starts := self.groups.all()) <= MAX_COMPARED
+        first = [attempt for group in starts for attempt in self._attempts(group, first=True)]
+        self._improve(first, compares)
+        if compares:
+            self._improve(list(self._moves()), compares)
+        return self.groups.in_running_order()
+
+    def _improve(self, first: Iterable[Attempt], compares: bool) -> None:
+        """Takes those steps that save time, and then the ones that these open up."""
         groups, tickets = self.groups, itertools.count()
-        compares = len(groups.all()) <= MAX_COMPARED
         queue: list[tuple[float, int, Attempt, Step | None]] = []
 
         def offer(attempts: Iterable[Attempt]) -> None:
@@ -79,7 +88,7 @@ class Cuts:
                 elif step := attempt.priced():
                     heapq.heappush(queue, (-step.saving, next(tickets), attempt, step))
 
-        offer(attempt for group in groups.all() for attempt in self._attempts(group, first=True))
+        offer(first)
         while queue:
             _, _, attempt, step = heapq.heappop(queue)
             is_current = all(group in groups for group in (step or attempt).old)
@@ -87,10 +96,9 @@ class Cuts:
                 continue
             if not groups.is_complete(step):
                 offer([attempt] * compares)
-            elif (len(step.old), len(step.new)) != (2, 1) or not groups.has_third_between(step.old):
+            elif len(step.joined) < 2 or not groups.has_third_between(step.joined):
                 groups.apply(step)
                 offer(each for group in step.new for each in self._attempts(group))
-        return groups.in_running_order()
 
     def _start(self) -> None:
         """One kernel for each output, each reduction and each tensor that two kernels need."""
@@ -108,7 +116,9 @@ class Cuts:
         sizes: collections.Counter[Node] = collections.Counter()
         for node in reversed(self.nodes):
             is_free = node.op in VIEWS or not node.operands
-            is_full = any(sizes[owner] >= MAX_OPERATIONS // 2 for owner in owners[node])
+            # A cut through random bits would leave dozens of small kernels to merge again.
+            room = MAX_OPERATIONS * 7 // 8 if node in generated else MAX_OPERATIONS // 2
+            is_full = any(sizes[owner] >= room for owner in owners[node])
             is_shared = len(owners[node]) > 1 and node not in generated
             if node in stored or (not is_free and (is_shared or is_full)):
                 stored.add(node)
@@ -143,6 +153,29 @@ class Cuts:
             if other is not group and (not first or rank(other) < rank(group)):
                 yield Attempt((group, other), functools.partial(self._merge, group, other))
 
+    def _moves(self) -> Iterator[Attempt]:
+        """Two kernels that read different tensors may gain by merging only with such a result."""
+        for source in self.groups.all():
+            free = [root for root in source.roots if not self.groups.readers[root]]
+            others = {each: None for node in source.inputs for each in self.groups.readers[node]}
+            near = [each for each in others if each is not source][:NEAREST_READERS]
+            for targets in *itertools.combinations(near, 1), *itertools.combinations(near, 2):
+                for root in free if len(source.roots) > 1 else ():
+                    move = functools.partial(self._move, root, source, targets)
+                    yield Attempt((source, *targets), move)
+
+    def _move(self, root: Node, source: Group, targets: tuple[Group, ...]) -> Step | None:
+        """The targets read only what they already waited for."""
+        rest = [each for each in source.roots if each is not root]
+        roots = [root, *(each for target in targets for each in target.roots)]
+        inputs = {each for target in targets for each in target.inputs}
+        try:
+            smaller = self.group(rest, source.inputs.__contains__)
+            larger = self.group(roots, inputs.__contains__)
+        except Unfusable:
+            return None
+        return Step((source, *targets), (smaller, larger), joined=targets)
+
     def _merge(self, first: Group, second: Group) -> Step | None:
         pair, both, readers = (first, second), (*first.roots, *second.roots), self.groups.readers
         if self.groups.has_third_between(pair):
@@ -154,7 +187,7 @@ class Cuts:
         ]
         inputs = {*first.inputs, *second.inputs}.difference(both)
         try:
-            step = Step(pair, (self.group(roots, inputs.__contains__),))
+            step = Step(pair, (self.group(roots, inputs.__contains__),), joined=pair)
             reason = "one kernel would be slower" if step.saving <= 0 else ""
         except Unfusable as refusal:
             step, reason = None, str(refusal)

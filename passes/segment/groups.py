@@ -33,6 +33,7 @@ class Group:
 class Step:
     old: tuple[Group, ...]
     new: tuple[Group, ...]
+    joined: tuple[Group, ...] = ()  # Those of the old that become one.
 
     @property
     def saving(self) -> float:

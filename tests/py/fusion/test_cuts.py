@@ -108,10 +108,7 @@ def segmented(seed, monkeypatch):
     return found[0]
 
 
-MISSED = pytest.mark.xfail(reason="the search never moves one output between two kernels")
-
-
-@pytest.mark.parametrize("seed", [*range(40), pytest.param(121, marks=MISSED)])
+@pytest.mark.parametrize("seed", [*range(40), 121])  # The last needs a result to change kernels.
 def test_no_faster_cut_moves_ten_percent_fewer_bytes(seed, monkeypatch):
     cuts, groups = segmented(seed, monkeypatch)
     moved = sum(size(each.inputs + each.roots) for each in groups)
