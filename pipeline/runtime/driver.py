@@ -40,8 +40,11 @@ def check(returned: tuple[Any, ...]) -> Any:
 def failure(status: int) -> DriverError:
     code = cuda.CUresult(status)
     meaning = (cuda.cuGetErrorString(code)[1] or b"no description").decode()
-    kind = OutOfMemoryError if code == cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DriverError
-    return kind(None, f"The CUDA driver reports {code.name}: {meaning}.")
+    cause = f"The CUDA driver reports {code.name}: {meaning}."
+    if code == cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        return OutOfMemoryError(None, cause, "Free some of the GPU's memory, and call again.")
+    remedy = "It may stem from any earlier kernel: CUDA_LAUNCH_BLOCKING=1 shows which."
+    return DriverError(None, cause, remedy)
 
 
 @functools.cache
@@ -148,7 +151,8 @@ def target_for(arch: str | None) -> Target:
 
 
 def is_capturing(stream: int) -> bool:
-    return bool(check(cuda.cuStreamIsCapturing(stream)))
+    """Asking about the default stream is an error while another captures, and it never does."""
+    return stream > LEGACY_STREAM and bool(check(cuda.cuStreamIsCapturing(stream)))
 
 
 class Allocation:

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cuda
 
+from warpfuse.dialects.errors import Error
 from warpfuse.dialects.plan import Parameter, Plan, TensorMap
-from warpfuse.runtime import driver, gather_flag
+from warpfuse.runtime import driver, gather_flag, modules
 from warpfuse.runtime.binding import buffers_of
 from warpfuse.runtime.tensor_maps import EncodedMap
 
-_PORTABLE_CLUSTER = 8
+_MOST_BLOCKS = 2**31 - 1
 _SLOT_BYTES = 8
 
 
@@ -36,14 +37,15 @@ class Bound(NamedTuple):
 
 
 class Launcher:
-    def __init__(self, bound: Bound, gpu: driver.Device) -> None:
+    def __init__(self, bound: Bound, gpu: driver.Device, outlives_graphs: bool = False) -> None:
+        """Unless it `outlives_graphs`, its code stays loaded for good once one has captured it."""
         self._gpu, self._context = gpu, int(gpu.context)
         self._current_context = ctypes.c_void_p()
         self._current_context_pointer = ctypes.byref(self._current_context)
         self._get_context = driver.raw_function("cuCtxGetCurrent")
         self._launch_kernel = driver.raw_function("cuLaunchKernelEx", may_block=True)
         self._lock = threading.RLock()  # The driver has copied the table when a launch returns.
-        self._stream = 0
+        self._stream, self._watches_captures = 0, not outlives_graphs
 
         fixed = {Parameter(symbol=name): value for name, value in bound.symbols.items()}
         for flag in buffers_of(bound.plan, "flag"):
@@ -61,13 +63,13 @@ class Launcher:
                 maps[described] = EncodedMap(described, bound.symbols)
             return maps[described].address
 
-        self._configs, self._launches = [], []
+        self._modules, self._configs, self._launches = [], [], []
         for kernel in bound.plan.kernels:
             launch = kernel.launch
             if blocks := launch.grid.evaluate(bound.symbols):
-                function = _load(
-                    gpu, kernel.cubin, launch.name, launch.shared_bytes, launch.cluster
-                )
+                code = kernel.cubin, launch.name, launch.shared_bytes, launch.cluster
+                self._modules.append(modules.load(gpu, *code))
+                function = self._modules[-1].function
                 config = _config(blocks, launch.block, launch.cluster, launch.shared_bytes)
                 pointers = [pointer_to(parameter) for parameter in launch.parameters]
                 parameters = (ctypes.c_void_p * len(pointers))(*pointers)
@@ -90,31 +92,19 @@ class Launcher:
                 for config in self._configs:
                     config.hStream = stream
                 self._stream = stream
+            if stream and self._watches_captures and driver.is_capturing(stream):
+                modules.captured.update(self._modules)
+                self._watches_captures = False
             for config, function, parameters in self._launches:
                 if status := self._launch_kernel(config, function, parameters, None):
                     raise driver.failure(status)
         return None
 
 
-@functools.cache
-def _load(
-    gpu: driver.Device, cubin: bytes, name: str, shared_bytes: int, cluster: int
-) -> ctypes.c_void_p:
-    """Code is never unloaded, since a graph that the caller has captured may still hold it."""
-    wanted = {
-        "MAX_DYNAMIC_SHARED_SIZE_BYTES": shared_bytes,
-        "NON_PORTABLE_CLUSTER_SIZE_ALLOWED": int(cluster > _PORTABLE_CLUSTER),
-    }
-    with gpu.setting_up():
-        module = driver.check(cuda.cuModuleLoadData(cubin))
-        function = driver.check(cuda.cuModuleGetFunction(module, name.encode()))
-        for attribute, value in wanted.items():
-            which = getattr(cuda.CUfunction_attribute, "CU_FUNC_ATTRIBUTE_" + attribute)
-            driver.check(cuda.cuFuncSetAttribute(function, which, value))
-    return ctypes.c_void_p(int(function))
-
-
 def _config(blocks: int, threads: int, cluster: int, shared_bytes: int) -> Any:
+    if blocks > _MOST_BLOCKS:
+        cause = f"A kernel needs {blocks:,} blocks, and a GPU launches at most {_MOST_BLOCKS:,}."
+        raise Error(None, cause, "Split the arrays.")
     config = cuda.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
     config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1

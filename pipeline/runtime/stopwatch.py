@@ -48,7 +48,7 @@ class Stopwatch:
         ]
         slots = tuple(each.name for each in buffers)
         bound = Bound("", replace(plan, buffers=tuple(buffers)), self._symbols, slots)
-        launch = Launcher(bound, self._gpu).launch
+        launch = Launcher(bound, self._gpu, outlives_graphs=True).launch
         with self._gpu.current(), contextlib.ExitStack() as stack:
 
             def owned(returned: tuple[Any, ...], destroy: Any) -> Any:

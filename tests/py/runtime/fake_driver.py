@@ -4,6 +4,7 @@ It stands behind the real bindings, which still convert and check every argument
 from the C structures, as the driver would read it. GPU memory is host memory.
 """
 
+import collections
 import contextlib
 import ctypes
 import itertools
@@ -16,7 +17,7 @@ from cuda.bindings import driver as cuda
 
 from warpfuse import simulator
 from warpfuse.dialects import dtypes
-from warpfuse.runtime import driver, gather_flag, launcher
+from warpfuse.runtime import driver, gather_flag, modules
 from warpfuse.runtime.libraries.numpy import aligned_bytes
 from warpfuse.runtime.views import View
 
@@ -63,7 +64,8 @@ class FakeDriver:
             patch.setattr(cuda, name, behind_binding(getattr(cuda, name), fake))
         patch.setattr(gather_flag, "flags", [])
         patch.setattr(driver, "in_use", [])
-        remembered = driver.gpu_obstacle, driver.raw_function, driver._device_at, launcher._load
+        patch.setattr(modules, "_unused", collections.deque())
+        remembered = driver.gpu_obstacle, driver.raw_function, driver._device_at, modules.load
         try:
             for function in remembered:
                 function.cache_clear()
@@ -136,6 +138,10 @@ class FakeDriver:
         self.functions.append({"kernel": self.kernel_of_cubin(cubin)})
         return OK, cuda.CUmodule(len(self.functions))
 
+    def cuModuleUnload(self, module):
+        self.functions[int(module) - 1] = None
+        return (OK,)
+
     def cuModuleGetFunction(self, module, name):
         assert f".entry {name.decode()}(" in self.functions[int(module) - 1]["kernel"].ptx
         return OK, cuda.CUfunction(int(module))
@@ -162,6 +168,9 @@ class FakeDriver:
     def cuStreamBeginCapture(self, stream, mode):
         self.captured = []
         return (OK,)
+
+    def cuStreamIsCapturing(self, stream):
+        return OK, cuda.CUstreamCaptureStatus(self.captured is not None)
 
     def cuStreamEndCapture(self, stream):
         self.elapsed, self.captured = sum(map(self.cost, self.captured)), None

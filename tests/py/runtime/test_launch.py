@@ -1,5 +1,7 @@
 """The path to the driver, on one whose GPU is the simulator."""
 
+import functools
+import gc
 import threading
 
 import numpy as np
@@ -9,8 +11,9 @@ from runtime.samples import Foreign, add_into, column_sum, double, look_up, nois
 
 import warpfuse as wf
 from warpfuse import cache, compiler
-from warpfuse.runtime import driver
+from warpfuse.runtime import driver, modules
 from warpfuse.runtime.libraries import capsules
+from warpfuse.runtime.libraries.dlpack import DLPack
 from warpfuse.runtime.views import View
 from warpfuse.tools.benchmark import fusions
 
@@ -106,6 +109,30 @@ def test_after_running_out_of_memory_the_next_call_works(fake_gpu):
         fused(x)
     fake_gpu.free_bytes = 1 << 20
     assert_array_equal(on_host(fused(x)), whole(64) * 2)
+
+
+def test_code_is_unloaded_unless_a_function_or_a_graph_holds_it(fake_gpu, monkeypatch):
+    monkeypatch.setattr(modules, "load", functools.lru_cache(1)(modules.Module))
+    monkeypatch.setattr(DLPack, "stream_reader", lambda library: lambda: 0x2000)
+
+    def called_once(size):
+        (fused := wf.fuse(double))(on_gpu(whole(2, size)))
+        gc.collect()
+        return fused
+
+    held = called_once(8)
+    fake_gpu.captured = []
+    called_once(16)
+    fake_gpu.captured = None
+    for size in 24, 32, 40, 48:
+        called_once(size)
+    assert [bool(each) for each in fake_gpu.functions] == [True, True, False, False, True, True]
+    assert_array_equal(on_host(held(on_gpu(whole(2, 8)))), whole(2, 8) * 2)
+
+
+def test_a_grid_beyond_the_limit_is_refused(fake_gpu):
+    with pytest.raises(wf.Error, match="a GPU launches at most"):
+        wf.fuse(lambda x: wf.broadcast_to(x, (2**30, 2**20, 8)) + 1)(on_gpu(whole(8)))
 
 
 def test_threads_do_not_mix_their_parameters(fake_gpu):

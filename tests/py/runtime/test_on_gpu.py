@@ -1,5 +1,6 @@
 """What only a real driver can show: streams, graphs, allocators and other libraries."""
 
+import gc
 import threading
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_array_equal
 from runtime.samples import Foreign, add, add_into, column_sum, double, look_up, noisy, scale, whole
 
 import warpfuse as wf
+from warpfuse.runtime import modules
 
 pytestmark = pytest.mark.gpu
 
@@ -106,3 +108,18 @@ def test_any_dlpack_array_is_ordered_with_its_own_stream():
         torch.cuda._sleep(SOME_MILLISECONDS)
         result = torch.from_dlpack(fused(Foreign(x.fill_(3))))
         assert_array_equal(result.cpu(), np.full(1024, 6))
+
+
+def test_a_graph_keeps_its_kernels_while_others_are_unloaded(monkeypatch):
+    monkeypatch.setattr(modules, "load", modules.Module)
+    x, graph = torch.ones(64, 512, device="cuda"), torch.cuda.CUDAGraph()
+    wf.fuse(double)(x)
+    gc.collect()
+    with torch.cuda.graph(graph):
+        result = wf.fuse(double)(x)
+    for _ in range(3):
+        gc.collect()
+        assert wf.fuse(double)(x + 1).eq(4).all()
+    assert not modules._unused
+    graph.replay()
+    assert result.eq(2).all()
