@@ -7,11 +7,13 @@ import argparse
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
 import warpfuse as wf
 from warpfuse.compiler import read_graph
+from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.errors import Error
 from warpfuse.dialects.expr import row_major_strides
 from warpfuse.dialects.graph import Graph, in_order
@@ -30,7 +32,7 @@ _RANDOM_INTEGERS = 100
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    flags = _parser().parse_args(argv)
+    flags = _parser().parse_intermixed_args(argv)
     return run_isolated(lambda: run(flags))
 
 
@@ -93,16 +95,23 @@ def _loaded(paths: Sequence[Path], buffers: Sequence[Buffer]) -> list[np.ndarray
     if len(paths) != len(buffers):
         cause = f"The function takes {len(buffers)} arguments, and {len(paths)} files are given."
         raise Error(None, cause, "Give one .npy file for each, or none.")
-    arrays = []
-    for path, buffer in zip(paths, buffers, strict=True):
-        try:
-            array = np.lib.format.open_memmap(path, mode="r")
-        except (ValueError, EOFError) as error:
-            raise Error(None, f"{path} is not a .npy file of numbers: {error}") from None
-        # NumPy saves bfloat16 and fp8 as plain bytes.
-        is_bytes = array.dtype == np.dtype(f"V{buffer.dtype.itemsize}")
-        arrays.append(array.view(buffer.dtype.numpy) if is_bytes else array)
-    return arrays
+    return [_load(path, buffer.dtype) for path, buffer in zip(paths, buffers, strict=True)]
+
+
+def _load(path: Path, dtype: DType) -> np.ndarray:
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise Error(None, f"cannot read {path}: {error.strerror}.") from None
+    except (ValueError, EOFError, TokenError) as error:
+        cause = f"{path} is not a .npy file of numbers: {error!s:.200}"
+        raise Error(None, cause, "Write it with np.save.") from None
+    if array.dtype == np.dtype(f"V{dtype.itemsize}"):  # As NumPy saves bfloat16 and fp8.
+        return array.view(dtype.numpy)
+    if array.dtype.name != dtype.name:
+        cause = f"{path} holds {array.dtype.name}, and its argument is {dtype}."
+        raise Error(None, cause, "Convert it before saving it.")
+    return array.astype(dtype.numpy, copy=False)  # In this machine's byte order.
 
 
 def _symbols_of(
@@ -111,7 +120,12 @@ def _symbols_of(
     """A file gives only the extents. The IR says how the elements lie."""
     dense = [replace(each, strides=row_major_strides(each.shape)) for each in inputs_of(plan)]
     views = [View.of_numpy_like(np.array(value, order="C")) for value in values]
-    return bind(replace(plan, buffers=tuple(dense)), views, examples)
+    try:
+        return bind(replace(plan, buffers=tuple(dense)), views, examples)
+    except Error as error:
+        raise Error(
+            None, error.cause, "Give the files in the arguments' order and shapes."
+        ) from None
 
 
 def _random(graph: Graph, generator: np.random.Generator) -> list[np.ndarray]:

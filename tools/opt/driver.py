@@ -68,6 +68,8 @@ def _transform(text: Text, steps: Sequence[Step], flags: argparse.Namespace) -> 
         run([*passes_between(settings_of(module).after, flags.through), *steps])
         if flags.emit == "mlir":
             return _printed(module, with_locations)
+        if not len(module.body.operations) and not flags.split_input_file:
+            raise Error(None, f"{text.name} holds no function to make PTX of.")
         run(passes_between(settings_of(module).after, ORDER[-1]))
         return "".join(emit_ptx(module, with_locations))
 

@@ -17,3 +17,6 @@
 
 // RUN: not fusion-opt %t.missing 2>&1 | FileCheck %s --check-prefix=FILE
 // FILE: error: cannot read {{.*}}.missing: No such file or directory.
+
+// RUN: not fusion-opt %s --emit=ptx 2>&1 | FileCheck %s --check-prefix=EMPTY
+// EMPTY: error: {{.*}}wrong-flags.mlir holds no function to make PTX of.
