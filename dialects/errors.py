@@ -1,6 +1,8 @@
 """The one error type that users see."""
 
+import functools
 import linecache
+import sys
 from typing import NamedTuple
 
 
@@ -13,6 +15,21 @@ class Source(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+@functools.cache
+def is_internal(module: str) -> bool:
+    """The tools count as users."""
+    is_ours = module.startswith("warpfuse.") and not module.startswith("warpfuse.tools")
+    return is_ours or module == "contextlib"
+
+
+def caller() -> Source:
+    """The innermost line outside this package."""
+    frame = sys._getframe(1)
+    while is_internal(frame.f_globals.get("__name__", "")) and frame.f_back:
+        frame = frame.f_back
+    return Source(frame.f_code.co_filename, frame.f_lineno)
 
 
 class Error(Exception):

@@ -25,7 +25,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
 
 from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.errors import Source
@@ -34,7 +34,11 @@ from warpfuse.dialects.expr import ONE, Expr, product
 type Shape = tuple[Expr, ...]
 
 # `max` and `min` propagate NaN and read integers as signed; `umax` and `umin` as unsigned.
-REDUCTIONS = ("sum", "prod", "max", "min", "umax", "umin")
+type Reduction = Literal["sum", "prod", "max", "min", "umax", "umin"]
+REDUCTIONS = get_args(Reduction.__value__)
+
+MAX_OPERATIONS = 100_000
+MAX_ELEMENTS = 1 << 59  # So that every offset in bytes fits 64 bits.
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)

@@ -1,7 +1,6 @@
 """Builders that infer each result's type, check the operation and note the caller's line."""
 
 import contextlib
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,13 +11,13 @@ from warpfuse.dialects.attributes import dtype_of, source_of, to_location
 from warpfuse.dialects.context import session
 from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.elementwise import ELEMENTWISE, PREDICATES
-from warpfuse.dialects.errors import Error, Source
+from warpfuse.dialects.errors import Error, caller
 from warpfuse.dialects.expr import Expr, row_major_strides
 from warpfuse.dialects.fusion import ops
 from warpfuse.dialects.fusion.conversion import blaming, build_concat, new_function, verify_function
 from warpfuse.dialects.fusion.types import Extents, as_shape, shape_of, show, tensor_type
 from warpfuse.dialects.fusion.upstream import CONSTANT, build_elementwise
-from warpfuse.dialects.graph import Argument, Node
+from warpfuse.dialects.graph import Argument, Node, Reduction
 from warpfuse.dialects.settings import Settings, write_settings
 
 type Body = Callable[..., ir.Value | Sequence[ir.Value] | None]
@@ -38,11 +37,11 @@ def argument(
     shape: Extents, dtype: DType, strides: Extents | None = None, **facts: Any
 ) -> Argument:
     """Describes an argument. The other facts are `align`, `overlaps` and `by_value`."""
-    with blaming("the argument's extent or stride", _caller()):
+    with blaming("the argument's extent or stride", caller()):
         extents = as_shape(shape)
         steps = row_major_strides(extents) if strides is None else as_shape(strides)
     return Argument(
-        Node("argument", (), extents, dtype.signless, {}, _caller()), dtype, steps, **facts
+        Node("argument", (), extents, dtype.signless, {}, caller()), dtype, steps, **facts
     )
 
 
@@ -142,7 +141,7 @@ def gather(x: ir.Value, indices: ir.Value, axis: int) -> ir.Value:
     return _build(ops.Gather, [x, indices], None, axis=axis)
 
 
-def reduce(x: ir.Value, kind: ops.Reduction, axes: Sequence[int]) -> ir.Value:
+def reduce(x: ir.Value, kind: Reduction, axes: Sequence[int]) -> ir.Value:
     return _build(ops.Reduce, [x], None, kind=kind, axes=tuple(axes))
 
 
@@ -194,16 +193,9 @@ def _erased_on_error(op: ops.TensorOp) -> Iterator[None]:
 @contextlib.contextmanager
 def _building(subject: str, *operands: ir.Value) -> Iterator[None]:
     if ir.Context.current is None:
-        raise Error(_caller(), f"'{subject}' can only be built inside `with fusion.module():`")
-    source = source_of(ir.Location.current) or _caller()
+        raise Error(caller(), f"'{subject}' can only be built inside `with fusion.module():`")
+    source = source_of(ir.Location.current) or caller()
     with to_location(source), blaming(f"'{subject}'", source):
         if others := [each for each in operands if not isinstance(each, ir.Value)]:
             raise ValueError(f"takes values, not {others[0]!r:.40}; fusion.constant makes one")
         yield
-
-
-def _caller() -> Source | None:
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__") in (__name__, contextlib.__name__):
-        frame = frame.f_back
-    return Source(frame.f_code.co_filename, frame.f_lineno) if frame else None

@@ -15,9 +15,7 @@ from warpfuse.dialects.fusion.signature import Signature
 from warpfuse.dialects.fusion.stores import check_stores
 from warpfuse.dialects.fusion.types import shape_of, show, tensor_type
 from warpfuse.dialects.fusion.upstream import CONSTANT, build_elementwise, elementwise_attributes
-from warpfuse.dialects.graph import Graph, Node, Store, splat
-
-MAX_OPERATIONS = 100_000
+from warpfuse.dialects.graph import MAX_OPERATIONS, Graph, Node, Store, splat
 
 
 def functions(module: ir.Operation | ir.Module) -> list[ir.Operation]:

@@ -1,7 +1,7 @@
 """The operations on whole tensors. `dialects/graph.py` says what each one means."""
 
 from collections.abc import Hashable, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from mlir import ir
 
@@ -10,12 +10,11 @@ from warpfuse.dialects.attributes import dtype_of
 from warpfuse.dialects.definition import Attribute, Op, view
 from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.expr import Expr, product
-from warpfuse.dialects.fusion.types import MAX_ELEMENTS, shape_of, show
-from warpfuse.dialects.graph import Shape
+from warpfuse.dialects.fusion.types import shape_of, show
+from warpfuse.dialects.graph import MAX_ELEMENTS, Reduction, Shape
 
 # As in einsum: a label for each axis of each operand and result. Equal labels, equal extents.
 type Labels = Sequence[Sequence[Hashable]]
-type Reduction = Literal["sum", "prod", "max", "min", "umax", "umin"]
 
 
 class TensorOp(Op):

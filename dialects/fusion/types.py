@@ -10,12 +10,11 @@ from mlir import ir
 from warpfuse.dialects.attributes import dtype_of, ir_cache, to_type
 from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.expr import Expr
-from warpfuse.dialects.graph import Shape
+from warpfuse.dialects.graph import MAX_ELEMENTS, Shape
 
 type Extents = Iterable[Expr | int | str]
 
 MAX_RANK = 32
-MAX_ELEMENTS = 1 << 59  # So that every offset in bytes fits 64 bits.
 _RESERVED = re.compile(r"[divg][0-9]+|_.*|min")
 
 

@@ -59,9 +59,8 @@ class Copies(ABC):
     def read_shared(self, addresses: Array, by: Access) -> Array:
         offsets = self.chunks(addresses, peers=False)
         self.wave.shared.keep_alive(offsets[:, 0], by)
-        return self.wave.shared.read(offsets.ravel(), CHUNK, by).reshape(
-            -1, len(offsets), self.size
-        )
+        data = self.wave.shared.read(offsets.ravel(), CHUNK, by)
+        return data.reshape(-1, len(offsets), self.size)
 
     def load(self, signals: Array, receivers: int, peers: bool) -> None:
         """Fills the near ends and signals the mbarriers: in each rank of `receivers`, if any."""

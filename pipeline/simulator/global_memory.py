@@ -67,6 +67,5 @@ class GlobalMemory:
         length, data = data.shape[2], agreed(data, threads, STORED)
         for part, region in self.split(addresses):
             self.touch(region, threads[part], addresses[part], length, data[part], counted)
-            region.ranges(length)[addresses[part] - region.start] = data[part].view(f"V{length}")[
-                :, 0
-            ]
+            ranges = region.ranges(length)
+            ranges[addresses[part] - region.start] = data[part].view(ranges.dtype)[:, 0]

@@ -52,11 +52,8 @@ def check_global_races(log: list[Touch], team_threads: int) -> None:
             clash = (owners != teams) & (owners != 0)
             if clash.any() and touch.data is not None:  # Writing the same value twice is harmless.
                 offsets = touch.addresses[:, None] - touch.region.start + np.arange(touch.length)
-                clash &= (
-                    (touch.region.bytes[offsets] != touch.data)
-                    .reshape(*clash.shape, -1)
-                    .any(axis=2)
-                )
+                differs = touch.region.bytes[offsets] != touch.data
+                clash &= differs.reshape(*clash.shape, -1).any(axis=2)
             if clash.any():
                 cell = cells[clash][0]
                 writes = (t for t, where, _ in places[::-1] if t.data is not None and cell in where)

@@ -102,9 +102,8 @@ class Linker:
             require(not guard, "a predicated call is not supported")
             self.add_call(instruction, depth)
         else:
-            label = {"ret": end, "exit": self.exit}.get(name) or names.get(
-                instruction.next(), Label
-            )
+            ends = {"ret": end, "exit": self.exit}
+            label = ends.get(name) or names.get(instruction.next(), Label)
             self.steps.append(Step(statement.line, Jump(label, guard), instruction.reads, []))
         instruction.finish()
 

@@ -43,11 +43,9 @@ class Mbarrier:
         text = f"phase {self.phase} of {self}, which lacks {self.pending} of {self.count} arrivals"
         if self.bytes > 0:
             return f"{text} and {self.bytes} of the bytes that expect_tx announced"
-        return (
-            f"{text} and got {-self.bytes} bytes more than expect_tx announced"
-            if self.bytes
-            else text
-        )
+        if self.bytes < 0:
+            return f"{text} and got {-self.bytes} bytes more than expect_tx announced"
+        return text
 
     def passes(self, parity: int) -> bool:
         return (self.phase ^ parity) & 1 == 1

@@ -182,9 +182,8 @@ def parse(text: str) -> Module:
     if len(text) > MAX_CHARACTERS:
         raise Fault(None, f"the PTX is longer than the limit of {MAX_CHARACTERS} characters")
     text = text.removeprefix("\ufeff")
-    text = COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text).rstrip(
-        "\0 \t\r\n"
-    )
+    text = COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+    text = text.rstrip("\0 \t\r\n")
     module, files = Module(), source_files(text)
     scopes: list[Scope] = []
     line, source = Line(1, ""), None

@@ -43,11 +43,8 @@ class RaceDetector:
         ranks = self.ordering.ranks
         if ranks == 1:
             return np.asarray(columns)
-        return (
-            columns
-            - columns % ranks
-            + (columns + sign * (cells[:, :1] // self.block_cells)) % ranks
-        )
+        blocks = cells[:, :1] // self.block_cells
+        return columns - columns % ranks + (columns + sign * blocks) % ranks
 
     def read(self, cells: Array, by: Access) -> None:
         self.follow_writes(cells, by, "read")

@@ -1,10 +1,8 @@
 """The user's line, and checks of the plain arguments that operations share."""
 
 import contextlib
-import functools
 import math
 import operator
-import sys
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -12,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from warpfuse.dialects.dtypes import BY_NAME, DType, type_name
-from warpfuse.dialects.errors import Error, Source
+from warpfuse.dialects.errors import Error, Source, caller
+from warpfuse.dialects.graph import MAX_ELEMENTS
 
 type ShapeLike = int | Sequence[int]
 type Axes = int | Sequence[int] | None
 type DTypeLike = DType | np.dtype[Any] | type[np.generic] | str
 
 MAX_RANK = 8
-MAX_ELEMENTS = 2**60
 
 _given_source: ContextVar[Source | None] = ContextVar("source", default=None)
 
@@ -34,20 +32,8 @@ def located(source: Source | None) -> Iterator[None]:
         _given_source.reset(token)
 
 
-@functools.cache
-def is_internal(module: str) -> bool:
-    """The tools count as users."""
-    return module.startswith("warpfuse.") and not module.startswith("warpfuse.tools")
-
-
 def user_line() -> Source:
-    """The innermost caller outside this package."""
-    if source := _given_source.get():
-        return source
-    frame = sys._getframe(1)
-    while is_internal(frame.f_globals.get("__name__", "")) and frame.f_back:
-        frame = frame.f_back
-    return Source(frame.f_code.co_filename, frame.f_lineno)
+    return _given_source.get() or caller()
 
 
 def error(cause: str, remedy: str) -> Error:
@@ -82,7 +68,7 @@ def as_shape(shape: ShapeLike) -> tuple[int, ...]:
             "Merge neighbouring axes with reshape.",
         )
     if math.prod(filter(None, extents)) > MAX_ELEMENTS:
-        raise error(f"shape {extents} has more than 2**60 elements.", "Check the extents.")
+        raise error(f"shape {extents} has more than 2**59 elements.", "Check the extents.")
     return extents
 
 

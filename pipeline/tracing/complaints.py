@@ -5,8 +5,7 @@ import inspect
 import re
 
 import warpfuse as wf
-from warpfuse.dialects.errors import Error, Source
-from warpfuse.tracing.checks import is_internal
+from warpfuse.dialects.errors import Error, Source, is_internal
 
 _TENSORS = (
     "A traced tensor has operators, indexing, .shape, .dtype, .T and .mT. Everything else is "

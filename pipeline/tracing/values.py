@@ -15,12 +15,10 @@ import numpy as np
 
 from warpfuse.dialects.dtypes import E4M3_MAX, DType, bool_, float8_e4m3fn, float32, float64, int64
 from warpfuse.dialects.expr import Expr, dot, row_major_strides
-from warpfuse.dialects.graph import Shape
+from warpfuse.dialects.graph import MAX_OPERATIONS, Shape
 from warpfuse.tracing.checks import as_shape, error, user_line
 
 type Extents = tuple[int, ...]
-
-MAX_OPERATIONS = 100_000
 
 
 @dataclass
