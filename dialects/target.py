@@ -14,7 +14,7 @@ REGISTERS_PER_SM = 65536
 SHARED_RESERVED_PER_BLOCK = 1024
 VECTOR_BYTES = 16
 
-type MmaUnit = Literal["wgmma", "tcgen05", "mma.sync"]
+type MmaUnit = Literal["wgmma", "tcgen05", "mma.sync", "fma"]
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 from mlir import ir
 
 from warpfuse.dialects.definition import Attribute, Op
 from warpfuse.dialects.expr import ZERO, Expr
-from warpfuse.dialects.target import MmaUnit
+from warpfuse.dialects.shared_layout import round_up
+from warpfuse.dialects.target import VECTOR_BYTES, MmaUnit
 from warpfuse.dialects.tile.types import Buffer, Occupant, Tile
 
 TENSOR_MEMORY_LANES = 128
@@ -44,8 +47,10 @@ class Mma(Op, name="tile.mma", operands="left right accumulator", results="sum..
         left, right = self.factors
         if len(set(self.axes) & set(range(len(left.shape)))) != 3 or len(self.axes) != 3:
             self.fail("needs three different axes: rows, columns and the summed one")
-        if left.dtype != right.dtype or not left.dtype.is_narrow_float:
-            self.fail("needs operands of one 16- or 8-bit float type")
+        if left.dtype != right.dtype or not left.dtype.is_float:
+            self.fail("needs operands of one float type")
+        if left.dtype.is_narrow_float == (self.unit == "fma"):
+            self.fail(f"cannot multiply {left.dtype} on the unit '{self.unit}'")
         rows, columns, summed = self.axes
         if (left.shape[columns], right.shape[rows], left.shape[summed]) != (
             1,
@@ -68,6 +73,42 @@ class Piece(Op, name="tile.piece", operands="accumulator", results="tile"):
 
     axis = Attribute(int)
     column = Attribute(Expr)
+
+
+class ScatterSums(
+    Occupant, name="tile.scatter_sums", operands="accumulator channel", results="sums"
+):
+    """Deals an accumulator's pieces out in turn to the `blocks` of a cluster that share its sum.
+
+    Once the channel's stage is full, `tile.piece` of the result gives the totals of this block's
+    pieces, as if they lay side by side. It runs once in a block's life.
+    """
+
+    axis = Attribute(int)
+    width = Attribute(int)  # Of a piece.
+    blocks = Attribute(int)
+
+    @property
+    def accumulator(self) -> Tile:
+        return Tile.of(self.operands[0])
+
+    @property
+    def pieces(self) -> int:
+        return self.accumulator.shape[self.axis] // self.width
+
+    @property
+    def piece_bytes(self) -> int:
+        return math.prod(self.accumulator.shape) * self.accumulator.dtype.itemsize // self.pieces
+
+    def footprint(self) -> tuple[int, int]:
+        return round_up(self.pieces, self.blocks) * self.piece_bytes, VECTOR_BYTES
+
+    def verify(self) -> None:
+        held = self.accumulator
+        if self.axis not in held.axes or self.width < 1 or held.shape[self.axis] % self.width:
+            self.fail(f"cannot cut {list(held.shape)} into pieces of {self.width}")
+        if self.blocks < 2 or self.piece_bytes % (held.layout.threads * VECTOR_BYTES):
+            self.fail("needs several blocks, and whole vectors of each piece in each thread")
 
 
 class TensorMemory(Occupant, name="tile.tensor_memory", results="memory"):

@@ -9,15 +9,14 @@ from mlir import ir
 from warpfuse.dialects import tile
 from warpfuse.dialects.dtypes import bfloat16, float8_e4m3fn, float8_e5m2, float16
 from warpfuse.dialects.expr import Expr
-from warpfuse.dialects.layout import THREAD, Layout, moved
-from warpfuse.dialects.target import WARP
+from warpfuse.dialects.layout import Layout, moved
+from warpfuse.passes.lower_to_nvvm import matrices
 from warpfuse.passes.lower_to_nvvm.descriptors import Factor
+from warpfuse.passes.lower_to_nvvm.matrices import SIDE, fragment
 from warpfuse.passes.lower_to_nvvm.packing import Registers
-from warpfuse.passes.lower_to_nvvm.shared_memory import load_matrices, pointer_to
+from warpfuse.passes.lower_to_nvvm.shared_memory import pointer_to
 from warpfuse.passes.lower_to_nvvm.state import State
-from warpfuse.passes.lower_to_nvvm.wgmma import fragment
 
-SIDE = 16  # Of the square of sums that two instructions give.
 # The intrinsic, and the type of each register of its operands.
 INTRINSICS = {
     float16: ("m16n8k16.row.col.f32.f32", "vector<2xf16>"),
@@ -53,11 +52,8 @@ def lower_mma(state: State, op: tile.Mma) -> list[Registers]:
 
 
 def _fetch(state: State, factor: Factor, sums: Layout, row: int, depth: int) -> list[ir.Value]:
-    """Four matrices of 8 rows: first down the warp's 16 rows, then along the summed axis."""
-    thread = Expr.of(THREAD)
-    line, down, along = thread % 8, thread // 8 % 2, thread // 16 % 2
-    first = sums.start(factor.outer).substitute({THREAD: thread // WARP * WARP}) + row + 8 * down
-    deep = depth + along * (factor.steps.step // 2)
-    point = factor.point(*((first, deep + line) if factor.is_transposed else (first + line, deep)))
+    """A warp's 16 rows of a factor, for one instruction's part of the summed axis."""
+    down, along = matrices.line_of_lane(factor.is_transposed, factor.steps.step // 2)
+    point = factor.point(matrices.warp_start(sums, factor.outer) + row + down, depth + along)
     pointer = pointer_to(state, factor.buffer, factor.start, list(map(Expr.of, point)))
-    return load_matrices(state.emit, pointer, factor.is_transposed)
+    return matrices.load(state.emit, pointer, factor.is_transposed)

@@ -47,11 +47,26 @@ def store(
     _instruction(emit, text, constraints, operands)
 
 
+def prefetch(emit: Emitter, address: ir.Value, offset: int, when: Predicate) -> None:
+    guard, operands = ("", [address]) if when is None else ("@$1 ", [address, when])
+    _instruction(emit, f"{guard}prefetch.global.L2 [$0+{offset}];", "lb"[: len(operands)], operands)
+
+
 def send(emit: Emitter, address: ir.Value, value: ir.Value, barrier: ir.Value) -> None:
     """Stores an int32 or int64 in a cluster's shared memory, counting its bytes on an mbarrier."""
     bits = value.type.width
     text = f"st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b{bits} [$0], $1, [$2];"
     _instruction(emit, text, ["r", "r" if bits == 32 else "l", "r"], [address, value, barrier])
+
+
+def send_vector(
+    emit: Emitter, address: ir.Value, words: Sequence[ir.Value], barrier: ir.Value
+) -> None:
+    """As `send`, for four int32."""
+    name = "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32"
+    _instruction(
+        emit, f"{name} [$0], {_registers(1, 4)}, [$5];", "r" * 6, [address, *words, barrier]
+    )
 
 
 def load_tensor_memory(emit: Emitter, address: ir.Value, count: int) -> list[ir.Value]:

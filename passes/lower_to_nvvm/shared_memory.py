@@ -35,13 +35,6 @@ def store_words(emit: Emitter, pointer: ir.Value, size: int, words: Sequence[ir.
     )
 
 
-def load_matrices(emit: Emitter, row: ir.Value, transposed: bool = False) -> list[ir.Value]:
-    """A word of each of four matrices of 8 rows of 16 bytes. Each lane points to one row."""
-    name = f"llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4{'.trans' * transposed}.b16"
-    words = emit.intrinsic(name, emit.type("!llvm.struct<(i32, i32, i32, i32)>"), row, pure=False)
-    return [emit.member(words, number, emit.i32) for number in range(4)]
-
-
 def lower_shared_load(state: State, op: tile.SharedLoad) -> list[Registers]:
     emit, dtype = state.emit, op.tile.dtype
     registers: Registers = {}

@@ -10,11 +10,12 @@ from mlir.dialects import nvvm
 from warpfuse.dialects import tile
 from warpfuse.dialects.dtypes import bfloat16, float8_e4m3fn, float8_e5m2, float16
 from warpfuse.dialects.expr import Expr
-from warpfuse.dialects.layout import THREAD, Point, moved
+from warpfuse.dialects.layout import THREAD
 from warpfuse.dialects.target import WARPGROUP
 from warpfuse.passes.lower_to_nvvm import ptx
 from warpfuse.passes.lower_to_nvvm.descriptors import Factor, describe
 from warpfuse.passes.lower_to_nvvm.emit import Emitter
+from warpfuse.passes.lower_to_nvvm.matrices import fragment
 from warpfuse.passes.lower_to_nvvm.packing import Registers
 from warpfuse.passes.lower_to_nvvm.state import GROUP, State
 
@@ -27,44 +28,45 @@ TYPES = {
 }
 
 
-def fragment(corner: Point, m: int, n: int, columns: int) -> list[Point]:
-    """Where a thread's sums lie in a warp's 16 rows, in the order of the instruction."""
-    places = ((8 * (j // 2 % 2), 8 * (j // 4) + j % 2) for j in range(columns // 2))
-    return [moved(moved(corner, m, row), n, column) for row, column in places]
-
-
 def lower_mma(state: State, op: tile.Mma) -> list[Registers]:
     emit, (m, n, _), (left, right) = state.emit, op.axes, Factor.both(op)
     held, old = tile.Tile.of(op.result), state.tiles[op.operands[2]]
     apart = held.layout.start(m).evaluate({THREAD: WARPGROUP}) * (state.threads > WARPGROUP)
     skip = Expr.of(GROUP) * left.offset(apart, 0)
     blocks = {p[m]: fragment(p, m, n, right.rows) for p in held.registers if not p[m] % ROWS + p[n]}
-    pairs = {
-        (depth, row): (
-            describe(state, left, "wgmma", row, depth, skip),
-            describe(state, right, "wgmma", 0, depth),
-        )
-        for depth in left.steps
-        for row in blocks
-    }
-    running = op.is_left_running
-    sums = {
-        row: _joined(emit, [old[point] if running else None for point in points])
-        for row, points in blocks.items()
-    }
-    nvvm.WgmmaFenceAlignedOp()
-    for (depth, row), descriptors in pairs.items():
-        sums[row] = _multiply(emit, left, right, descriptors, sums[row], running or depth > 0)
-    nvvm.WgmmaGroupSyncAlignedOp()
-    new: Registers = {
-        point: emit.member(sums[row], number, emit.f32)
-        for row, points in blocks.items()
-        for number, point in enumerate(points)
-    }
-    if running:
-        return [new]
-    nvvm.WgmmaWaitGroupSyncOp(0)
-    return [{p: emit.op("arith.addf", old[p], each) for p, each in pinned(emit, new).items()}]
+
+    def start(rows: Sequence[int], adds: bool) -> Registers:
+        described = {
+            (depth, row): (
+                describe(state, left, "wgmma", row, depth, skip),
+                describe(state, right, "wgmma", 0, depth),
+            )
+            for depth in left.steps
+            for row in rows
+        }
+        sums = {row: _joined(emit, [old[p] if adds else None for p in blocks[row]]) for row in rows}
+        nvvm.WgmmaFenceAlignedOp()
+        for (depth, row), descriptors in described.items():
+            sums[row] = _multiply(emit, left, right, descriptors, sums[row], adds or depth > 0)
+        nvvm.WgmmaGroupSyncAlignedOp()
+        return {
+            point: emit.member(sums[row], number, emit.f32)
+            for row in rows
+            for number, point in enumerate(blocks[row])
+        }
+
+    if op.is_left_running:
+        return [start(list(blocks), adds=True)]
+    # One block of rows at a time, so that all can use the same registers for their products.
+    new: Registers = {}
+    for row in blocks:
+        products = start([row], adds=False)
+        nvvm.WgmmaWaitGroupSyncOp(0)
+        sums = {
+            p: emit.op("arith.addf", old[p], each) for p, each in pinned(emit, products).items()
+        }
+        new |= pinned(emit, sums)
+    return [new]
 
 
 def lower_wait(state: State, op: tile.WaitForMma) -> list[Registers]:

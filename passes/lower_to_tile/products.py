@@ -8,7 +8,6 @@ from mlir import ir
 
 from warpfuse.dialects import tile
 from warpfuse.dialects.attributes import to_location, to_type
-from warpfuse.dialects.dtypes import float32
 from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.fusion.upstream import build_elementwise
@@ -37,6 +36,7 @@ class ProductBuilder(Builder):
 
     def build(self) -> None:
         memory = None
+        self.exchange = tile.Channel.of(1).result if self.geometry.sharing > 1 else None
         if self.product.unit == "tcgen05":
             memory = tile.TensorMemory.of(ACCUMULATOR_STAGES * len(self.dots) * self.columns).result
         with tile.Loop.create(TRIP, self.geometry.trips).inside():
@@ -49,8 +49,9 @@ class ProductBuilder(Builder):
         layout = Layout.of(
             [*self.schedule.layout.digits, Digit("reg", self.product.pieces, self.n)]
         )
-        type_ = Tile(layout.shape(self.nest.rank), float32, layout).type
-        zero = build_elementwise(CONSTANT, [], to_type(float32), {"value": 0.0})
+        dtype = self.dots[0].dtype
+        type_ = Tile(layout.shape(self.nest.rank), dtype, layout).type
+        zero = build_elementwise(CONSTANT, [], to_type(dtype), {"value": 0.0})
         zeros = [tile.Broadcast.create([zero], [type_]).result for _ in self.dots]
         loop = tile.Loop.create(CHUNK, self.geometry.steps[self.k], zeros)
         with loop.inside():
@@ -86,19 +87,34 @@ class ProductBuilder(Builder):
         sides = {axis: self.geometry.tile[axis] for axis in (outer, self.k)}
         layout = operand_layout(sides, inner, self.k, read.dtype.itemsize)
         origin = self.geometry.corner()
-        origin[self.k] = Expr.of(CHUNK) * self.product.depth
+        origin[self.k] += Expr.of(CHUNK) * self.geometry.sharing * self.product.depth
         with to_location(read.source):
             type_ = Tile(layout.shape(self.nest.rank), read.dtype, layout).type
             return tile.Load.create([], [type_], origin=tuple(origin), **read.attributes).result
 
+    def _scattered(self, accumulator: ir.Value, channel: ir.Value) -> ir.Value:
+        held = Tile.of(accumulator)
+        return tile.ScatterSums.create(
+            [accumulator, channel],
+            [tile.Buffer(held.shape, held.dtype).type],
+            axis=self.n,
+            width=self.schedule.layout.extent(self.n),
+            blocks=self.geometry.sharing,
+        ).result
+
     def _epilogue(self, sums: Sequence[Sum]) -> None:
         """A piece at a time, so that little of it is in registers or shared memory at once."""
-        loop = tile.Loop.create(PIECE, Expr.of(self.product.pieces))
+        if self.exchange:
+            sums = [(self._scattered(each, self.exchange), column) for each, column in sums]
+            tile.Release.create([self.exchange], side="producer")
+        loop = tile.Loop.create(PIECE, self.geometry.pieces)
         if self.product.unrolled:
             loop.unroll()
         self.in_loop, offset = True, Expr.of(PIECE) * self.schedule.layout.extent(self.n)
         with loop.inside():
             self._read(frozenset([self.k]))
+            if self.exchange:
+                tile.Acquire.create([self.exchange], side="consumer")
             for dot, (accumulator, column) in zip(self.dots, sums, strict=True):
                 details = {"axis": self.n, "column": column + offset}
                 piece = tile.Piece.create([accumulator], [self._tile(dot).type], **details)

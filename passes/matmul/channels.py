@@ -91,7 +91,7 @@ def _zeroed_past_the_end(load: tile.Load, summed: int, kernel: tile.Kernel) -> i
 def _release(products: Sequence[tile.Mma], channel: ir.Value, steps: tile.Loop) -> None:
     first, counter = products[0], Expr.of(steps.counter)
     step = tile.iteration(first)
-    after = {"wgmma": "waits", "mma.sync": "accesses", "tcgen05": "products"}[first.unit]
+    after = {"wgmma": "waits", "tcgen05": "products"}.get(first.unit, "accesses")
     if not first.is_left_running:
         with steps.inside():
             tile.Release.create([channel], side="consumer", step=step, after=after)

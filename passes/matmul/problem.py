@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from warpfuse.dialects.access import Access
 from warpfuse.dialects.dtypes import float16
@@ -22,6 +23,7 @@ from warpfuse.dialects.nest import (
     axis_name,
     reduced_axes,
 )
+from warpfuse.dialects.shared_layout import round_up
 from warpfuse.passes.axes import reindexed, stride, traffic
 from warpfuse.passes.copy_engine import tma_obstacle
 from warpfuse.passes.matmul.engines import factor_obstacle
@@ -29,6 +31,7 @@ from warpfuse.passes.matmul.engines import factor_obstacle
 # Below these, a tile would be nearly all padding, and plain sums of products are faster.
 MIN_DEPTH, MIN_AREA = 16, 256
 LARGEST_CLASS = 1 << 14
+CLASSES_PER_DOUBLING, LEAST_CLASS_STEP = 8, 64
 # For an element, where that is not 1. Other functions are library calls.
 INSTRUCTIONS = {
     **dict.fromkeys([CONSTANT, "arith.bitcast"], 0),
@@ -51,21 +54,54 @@ class Operand:
     writes: bool
     copyable: bool
 
+    @property
+    def is_staged(self) -> bool:
+        """Threads read what is the same in all pieces, once for the tile."""
+        return self.copyable and (self.writes or self.has_columns)
+
 
 @dataclass(frozen=True)
 class Problem:
     axes: tuple[int, int, int]  # Rows, columns, and the summed axis.
     sizes: tuple[int, ...]
-    static: tuple[bool, ...]
+    has_static_sum: bool
     itemsize: int
     is_rounded: bool  # Whether every result is bfloat16 or fp8.
     dots: int
     lefts: int
     rights: int
+    transposed: tuple[bool, bool]  # Whether the left and right factors run across the sum.
     by_threads: bool  # Whether the copy engine cannot load some factor.
     operands: tuple[Operand, ...]
     instructions: int  # Of the epilogue, for each element.
     bytes: int
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.sizes[axis] for axis in self.axes)
+
+    @functools.cached_property
+    def batch(self) -> int:
+        return math.prod(self.sizes) // math.prod(self.shape)
+
+    @property
+    def sum_bytes(self) -> int:
+        return max(self.itemsize, 4)
+
+    def swapped(self) -> Problem:
+        """The transposed product. A tile's columns can be far fewer than its rows."""
+        m, n, k = self.axes
+        return replace(
+            self,
+            axes=(n, m, k),
+            lefts=self.rights,
+            rights=self.lefts,
+            transposed=self.transposed[::-1],
+            operands=tuple(
+                replace(each, has_rows=each.has_columns, has_columns=each.has_rows)
+                for each in self.operands
+            ),
+        )
 
     @property
     def has_long_epilogue(self) -> bool:
@@ -75,15 +111,12 @@ class Problem:
 
 def problem_of(nest: Nest, facts: Facts) -> Problem | None:
     """A kernel qualifies if its only reductions are alike products of what it reads."""
-    dots = nest.of_kind(DOT)
-    factors = dict.fromkeys(each for dot in dots for each in dot.operands)
+    dots, factors = nest.of_kind(DOT), factors_of(nest)
     shapes = {_axes_of(dot, nest) for dot in dots}
     if nest.of_kind(FOLD) or len(shapes) != 1 or not (shape := shapes.pop()):
         return None
     dtype, (pair, k) = dots[0].operands[0].dtype, shape
-    if not dtype.is_narrow_float or not all(
-        _is_plain_read(e) and e.dtype is dtype for e in factors
-    ):
+    if not dtype.is_float or not all(_is_plain_read(e) and e.dtype is dtype for e in factors):
         return None
     rest = [node for node in nest.nodes if node not in factors and node.op != DOT]
     if any(k in nest.axes[node] for node in rest):
@@ -105,23 +138,31 @@ def problem_of(nest: Nest, facts: Facts) -> Problem | None:
 
     def operand(node: Node) -> Operand:
         axes, writes = nest.axes[node], node.op == WRITE
-        is_staged = (writes or n in axes) and is_copyable(node)
-        return Operand(m in axes, n in axes, node.dtype.itemsize, writes, is_staged)
+        return Operand(m in axes, n in axes, node.dtype.itemsize, writes, is_copyable(node))
+
+    def is_transposed(outer: int) -> bool:
+        own = (each for each in factors if outer in nest.axes[each])
+        return any(stride(each, outer, facts) < stride(each, k, facts) for each in own)
 
     return Problem(
         (m, n, k),
         sizes,
-        tuple(extent.is_constant for extent in nest.extents),
+        nest.extents[k].is_constant,
         dtype.itemsize,
         all(each.dtype.is_narrow_float and each.dtype is not float16 for each in nest.writes),
         len(dots),
         sum(m in nest.axes[each] for each in factors),
         sum(n in nest.axes[each] for each in factors),
+        (is_transposed(m), is_transposed(n)),
         not all(map(is_copyable, factors)),
         tuple(operand(node) for node in rest if node.op in (READ, WRITE)),
         sum(_instructions(node) for node in rest if {m, n} <= nest.axes[node]),
         sum(math.prod(sizes[a] for a in nest.axes[each]) * each.dtype.itemsize for each in moved),
     )
+
+
+def factors_of(nest: Nest) -> list[Node]:
+    return list(dict.fromkeys(each for dot in nest.of_kind(DOT) for each in dot.operands))
 
 
 def with_split_sum(nest: Nest, axes: tuple[int, ...], parts: int) -> Nest:
@@ -144,14 +185,19 @@ def with_split_sum(nest: Nest, axes: tuple[int, ...], parts: int) -> Nest:
 
 
 def _size_to_tune_for(extent: Expr, facts: Facts) -> int:
-    """How tiles fill the SMs changes at every doubling, so the size classes are finer here."""
+    """The largest of its class. One more row can take another wave, so classes are fine here."""
     if extent.is_constant:
         return int(extent)
-    size = min(1 << max(extent.evaluate(facts.examples), 1).bit_length() - 1, LARGEST_CLASS)
-    facts.holds(extent - size)
-    if size < LARGEST_CLASS:
-        facts.holds(extent - 2 * size)
-    return size
+    if extent.evaluate(facts.examples) > LARGEST_CLASS:
+        facts.holds(extent - LARGEST_CLASS - 1)
+        return 2 * LARGEST_CLASS
+    size = max(extent.evaluate(facts.examples), 1)
+    below = (1 << (size - 1).bit_length()) // 2
+    step = max(min(below, LEAST_CLASS_STEP), below // CLASSES_PER_DOUBLING, 1)
+    largest = round_up(size, step)
+    facts.holds(largest - extent)
+    facts.holds(extent - largest + step - 1)
+    return largest
 
 
 def _axes_of(dot: Node, nest: Nest) -> tuple[Axes, int] | None:

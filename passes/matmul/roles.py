@@ -18,14 +18,14 @@ SPARE_REGISTERS = 32  # That a consumer needs beside its sums.
 
 
 def product_budget(
-    consumers: int, sums: int, threads_load: bool, in_tensor_memory: bool
+    consumers: int, sums: int, threads_load: bool, in_tensor_memory: bool, blocks_per_sm: int
 ) -> RoleBudget:
     """Threads that load factors need their registers, so only copies leave any to share."""
     if threads_load or in_tensor_memory:
         producers = (WARPGROUP if threads_load else 2 * WARP) + WARP * in_tensor_memory
-        each = registers_per_thread(consumers + producers, blocks_per_sm=1)
+        each = registers_per_thread(consumers + producers, blocks_per_sm)
         return RoleBudget(producers, each, each, each)
-    budget = role_budget(consumers, blocks_per_sm=1, wanted=sums + SPARE_REGISTERS)
+    budget = role_budget(consumers, blocks_per_sm, wanted=sums + SPARE_REGISTERS)
     assert budget
     return budget
 
@@ -36,9 +36,12 @@ def split_product(kernel: tile.Kernel) -> str:
     tiles, steps = tile.enclosing_loops(product)
     threads_load = any(op.operation.parent == steps.operation for op in tile.Load.within(kernel))
     consumers = kernel.threads * teams
-    sums = sum(len(tile.Tile.of(each).registers) for each in steps.carried)
-    budget = product_budget(consumers, sums, threads_load, product.unit == "tcgen05")
-    work = _producers_work(kernel, steps, product.unit == "tcgen05")
+    sums = sum(
+        len(each.registers) * each.dtype.bits // 32 for each in map(tile.Tile.of, steps.carried)
+    )
+    in_memory = product.unit == "tcgen05"
+    budget = product_budget(consumers, sums, threads_load, in_memory, kernel.budget.blocks_per_sm)
+    work = _producers_work(kernel, steps, in_memory)
     sizes = dict.fromkeys(work, WARP) | ({"loader": WARPGROUP} if threads_load else {})
     shares = budget.shares_registers
     if shares:
@@ -86,6 +89,8 @@ def _producers_work(
         work["multiplier"] = set(step[len(filling) :])
     for channel in tile.Channel.within(kernel):
         users = [use.owner.operation for use in channel.result.uses]
+        if any(each.name == tile.ScatterSums.NAME for each in users):
+            continue  # Consumers fill this one for each other.
         own = {each for each in users if _side(each) == "producer"}
         if not own.isdisjoint(filling):
             name = "loader"

@@ -14,6 +14,7 @@ from warpfuse.dialects.schedule import Geometry, Schedule
 from warpfuse.passes.axes import large_accesses
 from warpfuse.passes.base import Pass
 from warpfuse.passes.matmul.geometry import geometry_of
+from warpfuse.passes.matmul.packing import pack_factors
 from warpfuse.passes.schedule.matmul import ProductOption, product_options
 from warpfuse.passes.schedule.partials import split_partials
 from warpfuse.passes.schedule.search import Option, options
@@ -31,8 +32,9 @@ class ChooseSchedule(Pass):
 
     def run(self, module: ir.Operation) -> None:
         for plan in PlanOp.within(module):
-            kernels = [kernel for kernel in KernelOp.within(plan) if not kernel.schedule]
             with facts_of(plan, module) as facts:
+                pack_factors(plan, facts)
+                kernels = [kernel for kernel in KernelOp.within(plan) if not kernel.schedule]
                 scheduler = _Scheduler(facts)
                 for kernel in kernels:
                     with ir.InsertionPoint(kernel.operation):

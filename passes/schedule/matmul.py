@@ -12,7 +12,7 @@ from warpfuse.dialects.schedule import Product, Schedule
 from warpfuse.dialects.target import Target
 from warpfuse.passes.matmul.cost import START_NS, Candidate, candidates
 from warpfuse.passes.matmul.geometry import piece_layout
-from warpfuse.passes.matmul.problem import Problem, problem_of, with_split_sum
+from warpfuse.passes.matmul.problem import problem_of, with_split_sum
 
 MAX_OPTIONS = 64
 L2_SHARE = 1 / 4  # That a factor may take and still be there at its next use.
@@ -21,50 +21,56 @@ L2_SHARE = 1 / 4  # That a factor may take and still be there at its next use.
 @dataclass(frozen=True)
 class ProductOption:
     whole: Nest
-    problem: Problem
     candidate: Candidate
     target: Target
 
     @functools.cached_property
     def nest(self) -> Nest:
-        parts = self.candidate.parts
-        return with_split_sum(self.whole, self.problem.axes, parts) if parts > 1 else self.whole
+        parts, axes = self.candidate.spread.parts, self.candidate.problem.axes
+        return with_split_sum(self.whole, axes, parts) if parts > 1 else self.whole
 
     def schedule(self) -> Schedule:
-        chosen, tile, rank = self.candidate, self.candidate.tile, self.nest.rank
-        m, n, k = axes = tuple(range(rank)[-3:]) if chosen.parts > 1 else self.problem.axes
-        across = None if chosen.across is None else axes[chosen.across]
-        pieces = tile.columns // tile.width
-        unrolled = tile.unit != "tcgen05" and not self.problem.has_long_epilogue
+        chosen, rank = self.candidate, self.nest.rank
+        problem, tile, (blocks, parts) = chosen.problem, chosen.tile, chosen.spread
+        m, n, k = axes = tuple(range(rank)[-3:]) if parts > 1 else problem.axes
+        across = next((axis for axis, count in zip(axes, blocks, strict=True) if count > 1), None)
+        unrolled = tile.unit != "tcgen05" and across != k and not problem.has_long_epilogue
         return Schedule(
-            piece_layout(tile.unit, m, n, tile.rows, tile.width, tile.threads),
+            piece_layout(tile.unit, m, n, tile.rows, tile.width, tile.threads, problem.transposed),
             inner=n,
-            cluster=1 if across is None else 2,
+            cluster=math.prod(blocks),
             loop=tuple(axis for axis in range(rank) if axis != k),
             splits=chosen.clusters,
             budget=chosen.budget,
-            product=Product(tile.unit, axes, tile.depth, pieces, self._band(), across, unrolled),
+            product=Product(
+                tile.unit, axes, tile.depth, tile.pieces, self._band(), across, unrolled
+            ),
         )
 
     def notes(self) -> list[str]:
-        chosen, tile, problem = self.candidate, self.candidate.tile, self.problem
+        chosen = self.candidate
+        problem, tile, (blocks, parts) = chosen.problem, chosen.tile, chosen.spread
         notes = [
             f"schedule: {tile.unit} on tiles of {tile.rows} x {tile.columns}, in steps of "
-            f"{tile.depth}; the epilogue takes {tile.width} columns at a time",
-            f"schedule: persistent; the tiles are dealt out {chosen.clusters} ways",
+            f"{tile.depth}; the epilogue takes {tile.width} columns at a time"
         ]
+        if blocks[2] > 1:
+            notes.append(f"schedule: K is split over a cluster of {blocks[2]} blocks for each tile")
+        else:
+            notes.append(f"schedule: persistent; the tiles are dealt out {chosen.clusters} ways")
         if band := self._band():
             notes.append(f"schedule: bands of {band} tiles across keep the factors in L2")
-        if chosen.parts > 1:
-            notes.append(f"schedule: too few tiles for all SMs, so K is split {chosen.parts} ways")
+        if parts > 1:
+            notes.append(f"schedule: too few tiles for all SMs, so K is split {parts} ways")
         estimate = f"{problem.bytes:,} bytes moved in about {chosen.time / 1000:.1f} us"
         return [*notes, f"model: {estimate}, at the typical extents {list(problem.sizes)}"]
 
     def _band(self) -> int:
         """As many steps across as make the tiles under way a square, or 0 for whole rows."""
-        chosen, tile, problem = self.candidate, self.candidate.tile, self.problem
-        _, n, k = (problem.sizes[axis] for axis in problem.axes)
-        rows, columns = tile.rows << (chosen.across == 0), tile.columns << (chosen.across == 1)
+        chosen = self.candidate
+        problem, tile, blocks = chosen.problem, chosen.tile, chosen.spread.blocks
+        _, n, k = problem.shape
+        rows, columns = tile.rows * blocks[0], tile.columns * blocks[1]
         if problem.rights * n * k * problem.itemsize <= L2_SHARE * self.target.l2_bytes:
             return 0
         square = math.sqrt(chosen.clusters * problem.lefts * rows / (problem.rights * columns))
@@ -76,12 +82,14 @@ class ProductOption:
 def product_price(nest: Nest, facts: Facts) -> tuple[float, float] | None:
     """The best time, and the part that a cut could shorten, at the extents of all other prices."""
     for best in product_options(nest, facts):
-        scale = math.prod(map(facts.typical, nest.extents)) / math.prod(best.problem.sizes)
+        scale = math.prod(map(facts.typical, nest.extents)) / math.prod(
+            best.candidate.problem.sizes
+        )
         time = START_NS + (best.candidate.time - START_NS) * scale
         # Many products make tiles small, and one that lacks an axis is computed again along it.
         dots = nest.of_kind(DOT)
         is_plain = len(dots) <= 2 and all(len(nest.spanned(dot)) == nest.rank for dot in dots)
-        return time, 0 if is_plain and not best.problem.has_long_epilogue else time
+        return time, 0 if is_plain and not best.candidate.problem.has_long_epilogue else time
     return None
 
 
@@ -90,4 +98,4 @@ def product_options(nest: Nest, facts: Facts) -> list[ProductOption]:
     if not (problem := problem_of(nest, facts)):
         return []
     ranked = candidates(problem, replace(facts.settings, choices=(), after=None))
-    return [ProductOption(nest, problem, each, facts.target) for each in ranked[:MAX_OPTIONS]]
+    return [ProductOption(nest, each, facts.target) for each in ranked[:MAX_OPTIONS]]

@@ -37,6 +37,7 @@ def checked(function, arrays, place, card=None, wanted=None, rank=0, **options):
     def those_wanted(problem, settings):
         def fits(each):
             fields = vars(each) | vars(each.budget) | each.tile._asdict()
+            fields |= each.spread._asdict() | {"swapped": each.problem != problem}
             return fields | wanted == fields
 
         found = [each for each in candidates(problem, settings) if fits(each)]

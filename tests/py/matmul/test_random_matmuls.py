@@ -7,7 +7,7 @@ from matmul.harness import EVERYWHERE, checked, normal
 
 import warpfuse as wf
 
-DTYPES = [wf.bfloat16, wf.bfloat16, wf.float16, wf.float8_e4m3fn, wf.float8_e5m2]
+DTYPES = [wf.bfloat16, wf.bfloat16, wf.float16, wf.float8_e4m3fn, wf.float8_e5m2, wf.float32]
 OPTIONS = [{}, {}, {}, {"tma": False}, {"warp_specialize": False}]
 EPILOGUES = [
     lambda y, other, full, row: y,
@@ -24,6 +24,7 @@ EPILOGUES = [
 def test_a_random_matmul(seed, place):
     draw = random.Random(f"{seed} {place}")
     m, n, k = (draw.randint(2, 20) * 16 + draw.choice([0, 0, 0, 8, 3]) for _ in range(3))
+    m = draw.choice([m, m, draw.randint(2, 40)])
     k *= draw.choice([1, 1, 4])
     left, right = draw.random() < 0.3, draw.random() < 0.5
     epilogue, result = draw.choice(EPILOGUES), draw.choice([wf.bfloat16, wf.float32])

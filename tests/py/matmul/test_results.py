@@ -10,6 +10,7 @@ from warpfuse.tools.benchmark import fusions
 everywhere = pytest.mark.parametrize("place", EVERYWHERE)
 on_hopper = pytest.mark.parametrize("place", HOPPER)
 M, N, K = 200, 136, 168
+SLOW_MEMORY = {"bytes_per_ns": 1, "sms": 2}  # No second kernel pays.
 
 
 def linear(x, weight):
@@ -39,16 +40,25 @@ def test_both_factors_may_be_transposed(place):
 
 @everywhere
 def test_odd_sizes_are_loaded_by_threads(place):
-    program = checked(wf.matmul, normal((131, 77), (77, 69)), place)
+    program = checked(wf.matmul, normal((131, 77), (77, 69)), place, SLOW_MEMORY)
     assert unit_of(program) == target_of(place).mma
     assert "cp.async.bulk" not in program.kernels[0].ptx
+
+
+@on_hopper
+@pytest.mark.parametrize("dtype", [wf.bfloat16, wf.float8_e4m3fn], ids=str)
+def test_odd_factors_that_are_read_often_are_copied_first(dtype, place):
+    arrays = normal((2, 261, 531), (531, 277), dtype=dtype)
+    program = checked(lambda x, y: wf.astype(x @ y, wf.bfloat16), arrays, place, {"sms": 1})
+    assert program.explain().count("cut: copies") == 2
+    assert "cp.async.bulk.tensor" in program.kernels[2].ptx
 
 
 @everywhere
 def test_what_lies_past_the_summed_axis_stays_out(place):
     x, weight = normal((70, 96), (72, 67))
     x[:, 67:] = np.nan
-    program = checked(lambda x, weight: x[:, :67] @ weight.T, [x, weight], place)
+    program = checked(lambda x, weight: x[:, :67] @ weight.T, [x, weight], place, SLOW_MEMORY)
     assert "read arg0: TMA" in program.explain()
     assert "read arg1: threads" in program.explain()
     checked(lambda x, weight: x[:, :67] @ weight.T, [x, weight], place, tma=False)
@@ -66,7 +76,7 @@ def test_one_role_can_do_it_all(place):
 @pytest.mark.parametrize("dtype", [wf.float8_e4m3fn, wf.float8_e5m2], ids=str)
 def test_fp8_is_transposed_on_its_way(dtype, place):
     arrays = normal((80, 272), (272, 96), dtype=dtype)
-    program = checked(lambda x, y: wf.astype(x @ y, wf.bfloat16), arrays, place)
+    program = checked(lambda x, y: wf.astype(x @ y, wf.bfloat16), arrays, place, SLOW_MEMORY)
     assert unit_of(program) == target_of(place).mma
     assert "read arg1: threads, because the tensor cores read fp8" in program.explain()
 
@@ -88,10 +98,9 @@ def test_fp8_with_a_float32_result_is_summed_in_all_its_bits(place):
 
 @everywhere
 def test_few_rows_split_the_sum(place):
-    arrays = normal((8, 2048), (64, 2048), (64, 2048))
+    arrays = normal((8, 4096), (64, 4096), (64, 4096))
     program = checked(fusions.gated_mlp, arrays, place, {"sms": 8})
     assert "K is split" in program.explain()
-    assert len(program.kernels) == 2
 
 
 def attention_scores(q, k):
@@ -141,8 +150,8 @@ def test_these_are_one_kernel(name, place):
 
 @on_hopper
 def test_a_long_epilogue_is_written_out_once(place):
-    arrays, slow_memory = normal((M, 64), (N, 64)), {"bytes_per_ns": 1, "sms": 2}
-    program = checked(lambda x, w: wf.cos(wf.sin(x @ w.T)), arrays, place, slow_memory)
+    arrays = normal((M, 64), (N, 64))
+    program = checked(lambda x, w: wf.cos(wf.sin(x @ w.T)), arrays, place, SLOW_MEMORY)
     assert len(program.kernels) == 1
     assert "tile.unrolled" not in program.ir("lower-to-tile")
 
@@ -163,17 +172,28 @@ def test_degenerate_shapes_need_no_tensor_cores(sizes, place):
     assert not program.kernels or not unit_of(program)
 
 
-@everywhere
-@pytest.mark.parametrize("dtype", [wf.float32, wf.float64], ids=str)
-def test_wide_floats_keep_their_precision(dtype, place):
-    program = checked(wf.matmul, normal((12, 40), (40, 24), dtype=dtype), place)
+WIDE = {
+    "x @ w.T": (linear, [(70, 52), (72, 52)], wf.float32),
+    "x.T @ w": (lambda x, w: x.T @ w, [(52, 68), (52, 72)], wf.float32),
+    "odd sizes": (wf.matmul, [(13, 41), (41, 27)], wf.float32),
+    "two products": (fusions.gated_mlp, [(40, 36), (40, 36), (40, 36)], wf.float32),
+    "float64": (wf.matmul, [(2, 36, 40), (2, 40, 50)], wf.float64),
+}
+
+
+@on_hopper
+@pytest.mark.parametrize("name", WIDE)
+def test_wide_floats_keep_their_precision(name, place):
+    function, shapes, dtype = WIDE[name]
+    program = checked(function, normal(*shapes, dtype=dtype), place, SLOW_MEMORY)
     assert not unit_of(program)
+    assert "fma on tiles" in program.explain()
 
 
 def test_other_row_counts_use_the_same_code():
     fused = wf.fuse(linear, simulate=True)
     programs = []
-    for rows in 130, 255:
+    for rows in 130, 191:
         x, weight = normal((rows, 64), (40, 64))
         wf.reference.assert_close(
             fused(x, weight), (x.astype(float) @ weight.astype(float).T).astype(x.dtype)

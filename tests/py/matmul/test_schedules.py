@@ -13,10 +13,10 @@ from warpfuse.passes.matmul.geometry import ProductGeometry, piece_layout
 from warpfuse.tools.benchmark import cases, fusions
 
 WAYS = {
-    "two warpgroups on a tile": {"threads": 256, "rows": 128, "columns": 256, "across": None},
-    "teams": {"teams": 2, "rows": 128, "columns": 96, "across": None},
-    "teams, in pairs down": {"teams": 2, "rows": 64, "columns": 160, "across": 0},
-    "pairs across": {"threads": 256, "rows": 256, "columns": 64, "across": 1},
+    "two warpgroups on a tile": {"threads": 256, "rows": 128, "columns": 256, "blocks": (1, 1, 1)},
+    "teams": {"teams": 2, "rows": 128, "columns": 96, "blocks": (1, 1, 1)},
+    "teams, in pairs down": {"teams": 2, "rows": 64, "columns": 160, "blocks": (2, 1, 1)},
+    "pairs across": {"threads": 256, "rows": 256, "columns": 64, "blocks": (1, 2, 1)},
 }
 
 
@@ -29,7 +29,30 @@ def test_each_way_on_hopper(way, place):
     program = checked(lambda x, w, r: x @ w + r, arrays, place, {"sms": 2}, WAYS[way])
     ptx = program.kernels[0].ptx
     assert "setmaxnreg" in ptx
-    assert ("multicast::cluster" in ptx) == (WAYS[way]["across"] is not None)
+    assert ("multicast::cluster" in ptx) == (WAYS[way]["blocks"] != (1, 1, 1))
+
+
+SPLITS = {
+    "fewer pieces than blocks": (7, {"swapped": True, "columns": 8, "blocks": (1, 1, 4)}),
+    "pieces that blocks do not share evenly": (64, {"columns": 80, "blocks": (1, 1, 3)}),
+    "swapped": (30, {"swapped": True, "columns": 32, "blocks": (1, 1, 2)}),
+    "parts in memory": (30, {"swapped": True, "parts": 2}),
+}
+
+
+@pytest.mark.parametrize("place", HOPPER)
+@pytest.mark.parametrize("way", SPLITS)
+def test_each_way_to_split_the_sum(way, place):
+    if target_of(place).mma != "wgmma":
+        pytest.skip("needs Hopper")
+
+    def accumulate(x, weight, total):
+        total[...] = total + x @ weight.T
+
+    rows, wanted = SPLITS[way]
+    arrays = normal((rows, 640), (136, 640), (rows, 136))
+    program = checked(accumulate, arrays, place, {"sms": 12}, wanted)
+    assert len(program.kernels) == (2 if "parts" in wanted else 1)
 
 
 @pytest.mark.parametrize("band", [0, 1, 2, 3, 4])
