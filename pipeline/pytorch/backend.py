@@ -1,20 +1,25 @@
 """From Dynamo's graph to a function of warpfuse's kernels and PyTorch's operators."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import gc
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from warpfuse.dialects.errors import Error
 from warpfuse.options import Options
 from warpfuse.pytorch import simplify
 from warpfuse.pytorch.attention import simplify_attention_masks
 from warpfuse.pytorch.decompositions import decompositions
-from warpfuse.pytorch.linking import Linker
+from warpfuse.pytorch.linking import Linked, Linker
 from warpfuse.pytorch.mutation import write_in_place
 from warpfuse.pytorch.padding import sum_the_padded_copies
 from warpfuse.pytorch.partition import partition
@@ -34,20 +39,58 @@ def compile_graph(
         remedy = 'Leave it out. To time candidate kernels, pass options={"autotune": True}.'
         raise Error(None, f"mode={mode!r} is one of Inductor's.", remedy)
     settings = Options.of(options)
+    direct: list[Linked] = []
+
+    def for_inference(graph: fx.GraphModule, inputs: Sequence[Any]) -> Linked:
+        linked = compile_aten_graph(settings, "inference", graph, inputs)
+        if linked.is_all_ours and _needs_no_wrapper(inputs, example_inputs):
+            direct.append(linked)
+        return linked
+
     simplify_attention_masks(module)
-    return aot_autograd(
-        decompositions=decompositions(settings, device_type(settings)),
-        partition_fn=_split_forward_from_backward,
-        fw_compiler=functools.partial(compile_aten_graph, settings, "forward"),
-        bw_compiler=functools.partial(compile_aten_graph, settings, "backward"),
-        inference_compiler=functools.partial(compile_aten_graph, settings, "inference"),
-        keep_inference_input_mutations=True,
-    )(module, example_inputs)
+    with _while_tracing():
+        wrapped = aot_autograd(
+            decompositions=decompositions(settings, device_type(settings)),
+            partition_fn=_split_forward_from_backward,
+            fw_compiler=functools.partial(compile_aten_graph, settings, "forward"),
+            bw_compiler=functools.partial(compile_aten_graph, settings, "backward"),
+            inference_compiler=for_inference,
+            keep_inference_input_mutations=True,
+        )(module, example_inputs)
+    return direct[0].unboxed() if direct else wrapped
+
+
+@contextlib.contextmanager
+def _while_tracing() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        # PyTorch would compile in each changing float that it cannot turn into a tensor.
+        stack.enter_context(mock.patch.dict(os.environ, TENSORIFY_PYTHON_SCALARS="0"))
+        # `merge_duplicates` does this without importing all of Inductor.
+        stack.enter_context(torch._functorch.config.patch(cse=False))
+        if gc.isenabled():  # Collections would take a tenth of the time.
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
+
+
+def _needs_no_wrapper(traced: Sequence[Any], given: Sequence[Any]) -> bool:
+    """Whether AOTAutograd's wrapper, which takes as long as a launch, would do nothing."""
+    context = torch._guards.TracingContext.try_get()
+    # DistributedDataParallel makes the first call with fake tensors, which the wrapper answers.
+    if context is None or context.fakify_first_call or len(traced) != len(given):
+        return False
+    facts: Any = context.fw_metadata
+    return (
+        not any(map(is_traceable_wrapper_subclass, given))
+        and not any(each.mutates_data or each.mutates_metadata for each in facts.input_info)
+        and not (facts.num_outputs_aliased or facts.num_intermediate_bases or facts.dynamic_outputs)
+        and facts.grad_enabled_mutation is None
+    )
 
 
 def _split_forward_from_backward(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
     simplify.drop_idle_views(joint.graph)
-    simplify.merge_duplicates(joint.graph, [torch.ops.aten.constant_pad_nd.default])
+    simplify.merge_duplicates(joint.graph)
     simplify.skip_sums_of_one_hot_rows(joint.graph)
     simplify.recompute_inside_normalisations(joint.graph)
     recompute_masks(joint.graph)
@@ -56,7 +99,7 @@ def _split_forward_from_backward(joint: fx.GraphModule, *args: Any, **kwargs: An
 
 def compile_aten_graph(
     options: Options, role: str, module: fx.GraphModule, example_inputs: Sequence[Any]
-) -> Callable[[list[Any]], Any]:
+) -> Linked:
     # AOTAutograd compiles a backward graph again if it is run with retain_graph.
     graph = fx.Graph()
     graph.output(graph.graph_copy(module.graph, {}))

@@ -139,32 +139,10 @@ _OURS.update(
 )
 
 
-# A number that changes between calls must be a plain operand, or it is compiled in.
-
-
-def _scaling_separately(operator: Any) -> Callable[..., Any]:
-    def rule(a: Tensor, b: Any, *, alpha: Any = 1) -> Any:
-        if not isinstance(alpha, torch.SymFloat):
-            return NotImplemented
-        return operator(a, b * alpha)
-
-    return rule
-
-
-_OURS.update({each: _scaling_separately(each) for each in (aten.add.Tensor, aten.sub.Tensor)})
-
-
 @_decomposes(inductor_prims.fma)
 def _multiply_add(a: Any, b: Any, c: Any) -> Any:
     """Dynamo's form of `addcmul_` and `addcdiv_`."""
     return c + a * b
-
-
-@_decomposes(aten.lerp.Scalar)
-def _lerp(start: Tensor, end: Tensor, weight: float) -> Tensor:
-    if isinstance(weight, torch.SymFloat):
-        return start + (end - start) * weight
-    return torch._refs.lerp(start, end, weight)
 
 
 @_decomposes(aten.arange.start, aten.arange.start_step)

@@ -10,7 +10,15 @@ from torch import fx
 
 from warpfuse.options import Options
 from warpfuse.pytorch.mutation import is_written, updated
-from warpfuse.pytorch.nodes import base_of, example, is_dense, is_static, is_tensor, operand
+from warpfuse.pytorch.nodes import (
+    base_of,
+    example,
+    has_tensors,
+    is_dense,
+    is_static,
+    is_tensor,
+    operand,
+)
 from warpfuse.pytorch.operators import VIEWS
 from warpfuse.pytorch.partition import Group, Partition
 from warpfuse.pytorch.region import FusedRegion, Input, extract
@@ -41,6 +49,21 @@ class Call:
         return self.specialized(args)
 
 
+class Linked:
+    """A compiled graph. It takes a list and empties it, so that inputs are freed once used."""
+
+    def __init__(self, forward: Callable[[list[Any]], Any], *, is_all_ours: bool) -> None:
+        self.forward, self._boxed_call = forward, True
+        self.is_all_ours = is_all_ours  # Then neither autocast nor autograd has a say in it.
+
+    def __call__(self, args: list[Any]) -> Any:
+        return self.forward(args)
+
+    def unboxed(self) -> Callable[..., Any]:
+        forward = self.forward
+        return lambda *args: forward([*args])
+
+
 class Linker:
     def __init__(self, cut: Partition, options: Options, role: str) -> None:
         self.cut, self.options, self.role = cut, options, role
@@ -48,8 +71,7 @@ class Linker:
         self.values: dict[fx.Node, fx.Node] = {}
         self.functions: dict[str, FusedRegion] = {}
 
-    def link(self, module: fx.GraphModule) -> Callable[[list[Any]], Any]:
-        """The function takes a list and empties it, so that inputs are freed once used."""
+    def link(self, module: fx.GraphModule) -> Linked:
         for group in self.cut.groups:
             if group[0] in self.cut.fused:
                 self._call_region(group)
@@ -58,13 +80,9 @@ class Linker:
             else:
                 self._copy(group[0])
         self.graph.set_codegen(fx.graph._BoxedCodeGen())
-        forward = fx.GraphModule(module, self.graph).forward
-
-        def run(args: list[Any]) -> Any:
-            return forward(args)
-
-        run._boxed_call = True  # type: ignore[attr-defined]
-        return run
+        theirs = (node for node, *_ in self.cut.groups if node not in self.cut.fused)
+        is_all_ours = not any(node.op == "call_function" and has_tensors(node) for node in theirs)
+        return Linked(fx.GraphModule(module, self.graph).forward, is_all_ours=is_all_ours)
 
     def _copy(self, node: fx.Node) -> None:
         copy = self.values[node] = self.graph.node_copy(node, self._value)

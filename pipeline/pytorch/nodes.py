@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch import fx
 from torch._guards import detect_fake_mode
+from torch._prims_common import is_contiguous_or_false, is_non_overlapping_and_dense_or_false
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._pytree import tree_leaves
 
 from warpfuse.dialects.errors import Source
 
@@ -20,6 +22,10 @@ def example(node: fx.Node) -> Any:
 
 def is_tensor(node: fx.Node) -> bool:
     return isinstance(example(node), torch.Tensor)
+
+
+def has_tensors(node: fx.Node) -> bool:
+    return any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(example(node)))
 
 
 def is_symbolic(node: fx.Node) -> bool:
@@ -73,7 +79,10 @@ def is_static(tensor: torch.Tensor) -> bool:
 def is_dense(tensor: torch.Tensor) -> bool:
     """Whether the elements fill the storage from its start, in some order of the axes."""
     starts_at_zero = statically_known_true(tensor.storage_offset() == 0)
-    return starts_at_zero and torch._prims_common.is_non_overlapping_and_dense_or_false(tensor)
+    # The first test is only a short cut: the second takes a millisecond.
+    return starts_at_zero and (
+        is_contiguous_or_false(tensor) or is_non_overlapping_and_dense_or_false(tensor)
+    )
 
 
 def same_elements(a: fx.Node, b: fx.Node) -> bool:

@@ -26,7 +26,7 @@ from warpfuse.pytorch.nodes import (
 )
 from warpfuse.pytorch.operators import CASTS, RULES, VIEWS
 from warpfuse.pytorch.partition import Group, Partition
-from warpfuse.pytorch.rules import OUR_TYPE, clone
+from warpfuse.pytorch.rules import OUR_TYPE, Number, clone
 from warpfuse.pytorch.simplify import canonical_order
 from warpfuse.tracing import Tensor, Trace, located, promote, trace
 
@@ -41,6 +41,7 @@ class Slot:
     """Stands for an input or for a step's value; the inputs are numbered first."""
 
     index: int
+    is_number: bool = False
 
 
 class Input(NamedTuple):
@@ -83,11 +84,15 @@ class Region:
 
     def __call__(self, *inputs: Any) -> tuple[Tensor, ...]:
         values, writes = list(inputs[: self.arity]), []
+
+        def filled(each: Any) -> Any:
+            if not isinstance(each, Slot):
+                return each
+            value = values[each.index]
+            return Number(value.value, value.dtype) if each.is_number else value
+
         for step in self.steps:
-            args, kwargs = fx.node.map_aggregate(
-                (step.args, step.kwargs),
-                lambda each: values[each.index] if isinstance(each, Slot) else each,
-            )
+            args, kwargs = fx.node.map_aggregate((step.args, step.kwargs), filled)
             with located(step.source):
                 if step.operator is aten.copy_.default:
                     writes.append((args[0], wf.asarray(args[1], copy=True)))
@@ -137,7 +142,8 @@ def extract(
         each for node in nodes for each in _inputs_of(node).values() if each.node not in nodes
     ]
     inputs = list(dict.fromkeys(inputs))
-    slots = {each: Slot(index) for index, each in enumerate([*inputs, *map(Input, nodes)])}
+    values = [*inputs, *map(Input, nodes)]
+    slots = {each: Slot(index, each.by_value) for index, each in enumerate(values)}
 
     outside = {
         node: [reader for reader in cut.readers[node] if reader not in members]

@@ -17,6 +17,10 @@ type Dims = int | Sequence[int] | None
 OUR_TYPE = {getattr(torch, name): dtype for name, dtype in BY_NAME.items()}
 
 
+class Number(Tensor):
+    """A Python number that changes between calls. It is a kernel parameter."""
+
+
 def plain(function: Rule) -> Rule:
     """For a function whose operands decide its type."""
     return lambda dtype, *args, **kwargs: function(*args, **kwargs)
@@ -60,6 +64,8 @@ def comparison(function: Rule) -> Rule:
 def _stand_in(operand: Operand) -> Any:
     if not isinstance(operand, Tensor):
         return operand
+    if isinstance(operand, Number):
+        return operand.dtype.numpy.type().item()
     return torch.empty(operand.shape, dtype=getattr(torch, operand.dtype.name), device="meta")
 
 
@@ -87,8 +93,11 @@ def clamp(
     dtype: DType, x: Tensor, low: Operand | None = None, high: Operand | None = None
 ) -> Tensor:
     """A bound that a small integer type cannot hold has no effect."""
-    bounds = [each for each in (low, high) if each is not None and not isinstance(each, Tensor)]
-    is_outside = not dtype.is_float and any(not 0 <= bound < 128 for bound in bounds)
+    may_be_outside = any(
+        isinstance(bound, Number) or (isinstance(bound, int) and not 0 <= bound < 128)
+        for bound in (low, high)
+    )
+    is_outside = may_be_outside and not dtype.is_float
     return arithmetic(wf.clip)(wf.int64 if is_outside else dtype, x, low, high)
 
 

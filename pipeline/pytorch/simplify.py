@@ -1,7 +1,7 @@
 """Rewrites of an ATen graph that save work on both sides of the cut into regions."""
 
 import zlib
-from collections.abc import Collection, Container, Hashable
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import torch
@@ -41,13 +41,13 @@ def drop_idle_views(graph: fx.Graph) -> None:
                     node.replace_all_uses_with(ancestor)
 
 
-def merge_duplicates(graph: fx.Graph, operators: Container[Any] = RULES) -> None:
+def merge_duplicates(graph: fx.Graph) -> None:
     """Autocast, for one, casts an input again for each of its users."""
     output = graph.output_node()
     first: dict[Hashable, fx.Node] = {}
     for node in graph.nodes:
         # Two results must not become one tensor.
-        if node.target in operators and output not in users_of_memory(node):
+        if node.target in RULES and output not in users_of_memory(node):
             # The text tells 0.0 from -0.0, and 1 from True.
             key = node.target, repr((node.args, node.kwargs)), is_users_cast(node)
             if first.setdefault(key, node) is not node:

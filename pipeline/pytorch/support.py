@@ -14,6 +14,7 @@ from warpfuse.options import Options
 from warpfuse.pytorch.mutation import reads_a_changing_tensor, updated
 from warpfuse.pytorch.nodes import (
     example,
+    has_tensors,
     is_dense,
     is_symbolic,
     is_tensor,
@@ -23,8 +24,10 @@ from warpfuse.pytorch.nodes import (
     users_of_memory,
 )
 from warpfuse.pytorch.operators import PRODUCTS, RULES, SCATTERS, VIEWS
+from warpfuse.pytorch.products import why_cublas
 from warpfuse.pytorch.randomness import is_seed
 from warpfuse.pytorch.rules import OUR_TYPE
+from warpfuse.runtime import driver
 from warpfuse.tracing.checks import MAX_RANK
 
 aten = torch.ops.aten
@@ -41,6 +44,11 @@ def supported_nodes(graph: fx.Graph, options: Options) -> set[fx.Node]:
     """Reports each other operator that computes something."""
     calls = [node for node in graph.nodes if node.op == "call_function"]
     obstacles = {node: obstacle(node, options) for node in calls}
+    if options.fallback:
+        possible = {node for node in calls if not obstacles[node]}
+        others = {node for node in possible if node.target not in PRODUCTS}
+        for node in possible - others:
+            obstacles[node] = why_cublas(node, others, driver.target_for(options.arch))
     ours = {node for node in calls if not obstacles[node]}
     # Arithmetic on a Python number is cheaper in the kernel that uses it than on the host.
     for node in reversed(calls):
@@ -65,11 +73,9 @@ def report(node: fx.Node, reason: str, options: Options) -> None:
 
 
 def obstacle(node: fx.Node, options: Options) -> str | None:
-    """Why we cannot or should not compile the node."""
+    """Why we cannot compile the node."""
     if node.target not in RULES and node.target is not aten.copy_.default:
         return "warpfuse has no such operation"
-    if node.target in PRODUCTS and options.fallback:
-        return "cuBLAS multiplies matrices unless fallback=False"
     if not is_tensor(node):
         return "tracing did not record its result"
     result = example(node)
@@ -145,5 +151,4 @@ def _computes(node: fx.Node, options: Options) -> bool:
     """False for views, sizes, assertions, seeds, and sums of numbers on the host."""
     if node.target in (operator.getitem, updated) or is_view(node) or is_seed(node):
         return False
-    gives_tensors = any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(example(node)))
-    return gives_tensors and not _is_on_numbers(node, options)
+    return has_tensors(node) and not _is_on_numbers(node, options)

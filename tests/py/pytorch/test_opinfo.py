@@ -12,7 +12,16 @@ from typing import Any, NamedTuple
 
 import pytest
 import torch
-from pytorch.harness import DEVICE, OPTIONS, assert_near, assert_same_kind, integers, normal, twins
+from pytorch.harness import (
+    DEVICE,
+    OPTIONS,
+    assert_near,
+    assert_same_kind,
+    integers,
+    normal,
+    tensor,
+    twins,
+)
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.common_methods_invocations import op_db
@@ -31,6 +40,7 @@ SETTINGS = Options.of({**OPTIONS, "fallback": False})
 DECOMPOSITIONS = decompositions(SETTINGS, DEVICE)
 TYPES = (torch.float32, torch.int64, torch.bfloat16, torch.float64, torch.uint8, torch.bool)
 UNDEFINED = {aten.empty, aten.empty_strided, aten.empty_permuted, aten.empty_like, aten.new_empty}
+SUMS = (aten.sum.default, aten.sum.dim_IntList, aten.mean.default, aten.mean.dim)
 CHECKED = {
     operator
     for operator in (*RULES, *DECOMPOSITIONS)
@@ -143,7 +153,27 @@ def run(case):
         try:
             assert_near(got, expected)
         except AssertionError:  # Eager rounds too, and more often.
-            assert_near(got, function(*twins(tensors, widen=True))[position])
+            precise = function(*twins(tensors, widen=True))[position]
+            if any(node.target in SUMS for node in module.graph.nodes):
+                doubt = effect_of_rounding(lambda *xs, at=position: function(*xs)[at], tensors)
+                # As near to `got` as that doubt reaches. It shows only where a sum cancels.
+                precise = precise + (got - precise).nan_to_num(0, 0, 0).clamp(-doubt, doubt)
+            assert_near(got, precise)
+
+
+def effect_of_rounding(function, tensors):
+    """How far the exact result moves if each input is off by four last bits of the arithmetic."""
+    is_double = any(x.dtype is torch.float64 for x in tensors)
+    error = 4 * torch.finfo(torch.float64 if is_double else torch.float32).eps
+    generator = torch.Generator(DEVICE).manual_seed(0)
+
+    def nudged(x):
+        signs = torch.randint(2, x.shape, generator=generator, device=DEVICE).to(x) * 2 - 1
+        return x + x * signs * error if x.is_floating_point() else x
+
+    wide = twins(tensors, widen=True)
+    moves = [(function(*map(nudged, wide)) - function(*wide)).abs() for _ in range(8)]
+    return torch.stack(moves).nan_to_num(0, 0, 0).amax(0)
 
 
 def run_all(cases):
@@ -215,6 +245,20 @@ def test_some_samples_of_each_operator_translate(on_evaluator):
 
 def test_some_samples_run():
     run_all(random.Random(0).sample(drawn(RULES, 1), 40))
+
+
+def test_a_gradient_that_cancels_is_as_near_as_its_inputs_allow():
+    x, grad = normal(1, 2) * 9, normal(1, 2)
+    _, mean, rstd = aten.native_group_norm(x, None, None, 1, 2, 1, 1, 1e-5)
+    args = grad, x, mean, rstd, None, 1, 2, 1, 1, [True, False, False]
+    run(Case(aten.native_group_norm_backward.default, args, {}))
+
+
+def test_the_allowance_for_cancelling_hides_no_wrong_sum(on_evaluator, monkeypatch):
+    rule = RULES[aten.sum.default]
+    monkeypatch.setitem(RULES, aten.sum.default, lambda *args: rule(*args) + 1e-5)
+    with pytest.raises(AssertionError):
+        run(Case(aten.sum.default, (tensor([1, -1]),), {}))
 
 
 @pytest.mark.slow
