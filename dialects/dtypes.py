@@ -41,8 +41,9 @@ class DType:
         return np.dtype(self.name)
 
     @staticmethod
-    def parse(name: str) -> DType:
-        if name not in BY_NAME:
+    def parse(named: object) -> DType:
+        """From a name, or from NumPy's or PyTorch's type of that name."""
+        if (name := type_name(named)) not in BY_NAME:
             raise ValueError(f"{name!r} is not one of the types {', '.join(BY_NAME)}")
         return BY_NAME[name]
 

@@ -55,12 +55,14 @@ def threads_picture(layout: Layout, name: str = "registers") -> Picture:
     run = layout.run(across)
 
     def cell(point: Sequence[int]) -> Cell:
-        digits = (digit for digit in layout.placed if digit.level != "reg")
+        digits = (digit for digit in layout.placed if digit.level in ("lane", "warp"))
         thread = sum(point[d.axis] // d.stride % d.size * d.place for d in digits)
         return Cell(thread, thread // WARP)
 
     rows = tuple(tuple(map(cell, row)) for row in _corner(shape, range(len(shape)), run))
     legend = f"The thread that holds each run of {run} along axis {across}; a colour is a warp."
+    if (turns := layout.count("block")) > 1:
+        legend += f" {turns} blocks take the rows in turn."
     return Picture(f"{name} {list(shape)}: {layout}", legend, rows)
 
 

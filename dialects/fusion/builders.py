@@ -37,6 +37,8 @@ def argument(
     shape: Extents, dtype: DType, strides: Extents | None = None, **facts: Any
 ) -> Argument:
     """Describes an argument. The other facts are `align`, `overlaps` and `by_value`."""
+    with blaming("the argument's type", caller()):
+        dtype = DType.parse(dtype)
     with blaming("the argument's extent or stride", caller()):
         extents = as_shape(shape)
         steps = row_major_strides(extents) if strides is None else as_shape(strides)
@@ -69,7 +71,7 @@ def function(
 
 def constant(value: float, dtype: DType, shape: Extents = ()) -> ir.Value:
     with _building(CONSTANT):
-        extents = as_shape(shape)
+        extents, dtype = as_shape(shape), DType.parse(dtype)
         number = build_elementwise(CONSTANT, [], tensor_type((), dtype), {"value": value})
     return broadcast(reshape(number, [1] * len(extents)), extents) if extents else number
 
@@ -89,9 +91,8 @@ def elementwise(
         if len(set(shapes)) > 1:
             raise ValueError(f"needs one shape, not {' and '.join(map(show, shapes))}")
         usual = dtypes.bool_ if name in PREDICATES else dtype_of(operands[-1].type)
-        result = build_elementwise(
-            name, operands, tensor_type(shapes[0], dtype or usual), attributes
-        )
+        result_type = tensor_type(shapes[0], DType.parse(dtype or usual))
+        result = build_elementwise(name, operands, result_type, attributes)
         try:
             result.owner.verify()
         except ir.MLIRError as error:

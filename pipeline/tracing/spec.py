@@ -4,7 +4,10 @@ import math
 from dataclasses import dataclass
 
 from warpfuse.dialects.dtypes import DType
+from warpfuse.dialects.graph import MAX_ELEMENTS
 from warpfuse.tracing.checks import DTypeLike, ShapeLike, as_dtype, as_int, as_shape, error
+
+MAX_ALIGN = 1 << 30
 
 
 def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -47,10 +50,14 @@ class TensorSpec:
                 f"strides {strides} do not fit shape {shape}.",
                 "Give one stride per axis, in elements, or None for one that is not known.",
             )
-        if align < dtype.itemsize or align & (align - 1):
+        if any(
+            abs(stride or 0) * n > MAX_ELEMENTS for stride, n in zip(strides, shape, strict=True)
+        ):
+            raise error(f"strides {strides} span more than 2**59 elements.", "Check the strides.")
+        if not dtype.itemsize <= align <= MAX_ALIGN or align.bit_count() != 1:
             raise error(
                 f"a {dtype} tensor cannot be aligned to {align} bytes.",
-                f"Give a power of two that is at least {dtype.itemsize}.",
+                f"Give a power of two from {dtype.itemsize} to 2**30.",
             )
         if by_value and shape:
             raise error(f"shape {shape} cannot be passed by value.", "Only a 0-D tensor can.")

@@ -95,6 +95,11 @@ def _arguments(specs: Sequence[TensorSpec]) -> list[Tensor]:
         kind = WeakFloat if spec.by_value and spec.dtype is float64 else Tensor
         tensors.append(kind(value, spec.dtype, Memory(value, position)))
     for tensor, spec in zip(tensors, specs, strict=True):
+        if not all(position in range(len(specs)) for position in spec.overlaps):
+            raise error(
+                f"overlaps={spec.overlaps} names a tensor argument that does not exist.",
+                f"Give positions from 0 to {len(specs) - 1}.",
+            )
         others = [tensors[position] for position in spec.overlaps]
         tensor.memory.aliases = tuple(other.memory for other in others if other is not tensor)
     return tensors

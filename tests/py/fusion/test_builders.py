@@ -21,13 +21,13 @@ def test_builders_infer_types_and_mean_what_they_say():
         joined = fusion.concat([x, product, x], axis=1)
         picked = fusion.gather(joined, fusion.iota(("n", 3), "2*d1 + 1"), axis=1)
         flipped = fusion.slice(picked, ("n", 3), starts=[0, 2], steps=[1, -1])
-        padded = fusion.pad(flipped, fusion.constant(9, wf.float32), ("n", 4), lows=[0, 1])
+        padded = fusion.pad(flipped, fusion.constant(9, np.float32), ("n", 4), lows=[0, 1])
         doubled = fusion.elementwise("arith.mulf", padded, fusion.constant(2, wf.float32, ("n", 4)))
         fusion.store(fusion.elementwise("arith.negf", out), out)
         return doubled, fusion.reduce(doubled, "max", [0])
 
     x, out = np.float32([[1, 2], [3, 4], [5, 6]]), np.float32([[1, 0], [1, 1]])
-    module = built(body, fusion.argument(("n", 2), wf.float32), fusion.argument((2, 2), wf.float32))
+    module = built(body, fusion.argument(("n", 2), wf.float32), fusion.argument((2, 2), "float32"))
     doubled, largest = evaluate(read_graph(module), [x, out], {"n": 3})
     assert doubled.tolist() == [[18, 4, 6, 4], [18, 8, 14, 8], [18, 12, 22, 12]]
     assert largest.tolist() == [18, 12, 22, 12]

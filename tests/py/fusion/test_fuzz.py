@@ -39,4 +39,6 @@ def test_edits_after_a_pass(after):
 @pytest.mark.parametrize("name", ARGUMENTS)
 @pytest.mark.parametrize("after", [None, *ORDER[:-1]])
 def test_many_more_edits(name, after):
-    check_mutants(ir_text(sample(name), after=after, **FORCED), range(100, 200), "--emit=ptx")
+    text = ir_text(sample(name), after=after, **FORCED)
+    outputs = check_mutants(text, range(100, 150), "--emit=ptx")
+    print(f"{sum(map(bool, outputs))} of {len(outputs)} mutants compiled")

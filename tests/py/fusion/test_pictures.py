@@ -24,6 +24,11 @@ def test_a_layout_shows_the_thread_of_each_run():
     assert texts(layout._repr_svg_())[2:] == [str(thread) for row in expected for thread in row]
 
 
+def test_blocks_that_take_rows_in_turn_number_their_threads_alike():
+    picture = threads_picture(Layout.parse("block4@0 reg4@1 lane32@1"))
+    assert numbers(picture) == [list(range(32))] * 4 and "4 blocks" in repr(picture)
+
+
 @pytest.mark.parametrize(("span", "banks"), [(16, [0] * 8), (128, list(range(0, 32, 4)))])
 def test_a_swizzle_spreads_a_column_over_the_banks(span, banks):
     picture = banks_picture(SharedLayout((0, 1), 64, Swizzle(span)), (8, 64), itemsize=2)

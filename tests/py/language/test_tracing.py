@@ -175,6 +175,7 @@ MISTAKES = [
     (lambda x: wf.pad(x, (1, 1)), "a pair (before, after)"),
     (lambda x: wf.dropout(x, 1.5), "1.5 is no probability"),
     (lambda x: wf.broadcast_to(x[0], x.shape).__setitem__(0, 1), "cannot write into a broadcast"),
+    (lambda x: wf.TensorSpec((4,), wf.int8, strides=(2**70,)), "span more than 2**59"),
     (lambda x: {1, 2}, "cannot return set"),
     (lambda x: wf.TensorSpec((4,), wf.float32, align=2), "cannot be aligned to 2 bytes"),
 ]
