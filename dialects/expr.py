@@ -6,13 +6,14 @@ remainder round down, as in Python. Its text is Python syntax, and is how IR and
 
 from __future__ import annotations
 
-import ast
 import functools
 import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+from warpfuse.dialects.arithmetic import read_arithmetic
 
 MAX_PARSED_TERMS = 256  # A short product of sums can have billions.
 
@@ -59,10 +60,7 @@ class Expr:
     @functools.lru_cache(maxsize=8192)
     def parse(text: str) -> Expr:
         """Reads what `str` wrote. Raises `ValueError` on anything else."""
-        try:
-            return _from_syntax(ast.parse(text.strip(), mode="eval").body)
-        except (SyntaxError, ZeroDivisionError, RecursionError, MemoryError) as error:
-            raise ValueError(f"{text[:80]!r} is not an integer expression") from error
+        return read_arithmetic(text, Expr.of, minimum, _within_limit)
 
     @property
     def is_constant(self) -> bool:
@@ -289,13 +287,6 @@ CALLS: Mapping[str, Callable[[Expr, Expr], Expr]] = {
     "min": minimum,
 }
 _ON_NUMBERS: Mapping[str, Callable[[Any, Any], Any]] = {**CALLS, "min": min}
-_OPERATORS: Mapping[type, Callable[[Expr, Expr], Expr]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
 
 
 def _names_in(part: str) -> frozenset[str]:
@@ -311,17 +302,7 @@ def _without(monomial: Monomial, parts: Monomial) -> Monomial | None:
     return tuple(rest)
 
 
-def _from_syntax(node: ast.expr) -> Expr:
-    match node:
-        case ast.Constant(int() as value) | ast.Name(value):
-            return Expr.of(value)
-        case ast.UnaryOp(ast.USub(), operand):
-            return -_from_syntax(operand)
-        case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-            result = _OPERATORS[type(sign)](_from_syntax(left), _from_syntax(right))
-            if len(result.terms) > MAX_PARSED_TERMS:
-                raise ValueError(f"an expression is beyond the limit of {MAX_PARSED_TERMS} terms")
-            return result
-        case ast.Call(ast.Name("min"), [left, right], []):
-            return minimum(_from_syntax(left), _from_syntax(right))
-    raise SyntaxError
+def _within_limit(expr: Expr) -> Expr:
+    if len(expr.terms) > MAX_PARSED_TERMS:
+        raise ValueError(f"an expression is beyond the limit of {MAX_PARSED_TERMS} terms")
+    return expr

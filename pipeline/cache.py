@@ -23,7 +23,7 @@ from warpfuse.dialects.target import Target
 from warpfuse.options import Options
 from warpfuse.runtime import disk
 from warpfuse.runtime.binding import broken_guard
-from warpfuse.runtime.dispatch import remember
+from warpfuse.runtime.tables import remember
 
 
 @dataclass(frozen=True)

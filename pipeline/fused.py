@@ -17,7 +17,8 @@ from warpfuse.program import Program
 from warpfuse.runtime import driver
 from warpfuse.runtime.aliasing import Aliasing, find_aliasing
 from warpfuse.runtime.arguments import Arguments, flat_call, nested_call
-from warpfuse.runtime.dispatch import Dispatcher, errors_at_caller
+from warpfuse.runtime.blame import errors_at_caller
+from warpfuse.runtime.dispatch import Dispatcher
 from warpfuse.runtime.execution import Execution
 from warpfuse.runtime.interface import Interface, Pack
 from warpfuse.runtime.views import alignment

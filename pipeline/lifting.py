@@ -6,14 +6,14 @@ some constants' values share their code.
 """
 
 import threading
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from warpfuse.dialects.graph import Argument, Graph, Node
+from warpfuse.dialects.nodes import rewrite
 from warpfuse.runtime.arguments import scalar_bits
-from warpfuse.runtime.dispatch import remember
+from warpfuse.runtime.tables import remember
 from warpfuse.tracing import graph_key
 
 
@@ -49,19 +49,5 @@ def _with_arguments(graph: Graph, constants: list[Node]) -> Graph:
         for position, node in enumerate(constants, len(graph.arguments))
     }
     added = [Argument(node, node.dtype, (), by_value=True) for node in new.values()]
-    return replace(_substituted(graph, new), arguments=(*graph.arguments, *added))
-
-
-def _substituted(graph: Graph, replacements: Mapping[Node, Node]) -> Graph:
-    new = dict(replacements)
-    for node in graph.nodes():
-        if any(operand in new for operand in node.operands):
-            operands = tuple(new.get(operand, operand) for operand in node.operands)
-            new[node] = Node(
-                node.op, operands, node.shape, node.dtype, node.attributes, node.source
-            )
-    return replace(
-        graph,
-        results=tuple(replace(each, node=new.get(each.node, each.node)) for each in graph.results),
-        stores=tuple(replace(each, node=new.get(each.node, each.node)) for each in graph.stores),
-    )
+    substituted = rewrite(graph, new, lambda constant, _: new[constant])
+    return replace(substituted, arguments=(*graph.arguments, *added))

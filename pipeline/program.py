@@ -16,7 +16,8 @@ from warpfuse.explain import explain
 from warpfuse.options import Options
 from warpfuse.runtime.arguments import Arguments
 from warpfuse.runtime.binding import bind, inputs_of
-from warpfuse.runtime.dispatch import Dispatcher, errors_at_caller
+from warpfuse.runtime.blame import errors_at_caller
+from warpfuse.runtime.dispatch import Dispatcher
 from warpfuse.runtime.execution import Execution
 from warpfuse.runtime.interface import Interface
 from warpfuse.runtime.simulation import Observer, Simulated

@@ -16,6 +16,7 @@ from warpfuse.dialects.fusion.conversion import functions, to_graph
 from warpfuse.dialects.graph import Graph, Node
 from warpfuse.dialects.kernel import FLAG, KernelOp, PlanOp
 from warpfuse.dialects.nest import CHECKED, Nest
+from warpfuse.dialects.nodes import rewrite
 from warpfuse.dialects.plan import Buffer
 from warpfuse.dialects.settings import Settings, settings_of
 from warpfuse.passes.axes import normalize_axes
@@ -126,18 +127,8 @@ def _kernel_prefix(graph: Graph, module: ir.Operation) -> str:
 
 def _with_contractions(graph: Graph) -> Graph:
     """Spreads the operands of each matmul over [batch, M, N, K], like those of a reduction."""
-    rebuilt: dict[Node, Node] = {}
-    for node in graph.nodes():
-        operands = tuple(rebuilt[each] for each in node.operands)
-        if node.op == "fusion.matmul":
-            rebuilt[node] = _contraction(node, *operands)
-        else:
-            rebuilt[node] = node if operands == node.operands else replace(node, operands=operands)
-    return replace(
-        graph,
-        results=tuple(replace(each, node=rebuilt[each.node]) for each in graph.results),
-        stores=tuple(replace(each, node=rebuilt[each.node]) for each in graph.stores),
-    )
+    matmuls = {node for node in graph.nodes() if node.op == "fusion.matmul"}
+    return rewrite(graph, matmuls, lambda _, matmul: _contraction(matmul, *matmul.operands))
 
 
 def _contraction(matmul: Node, left: Node, right: Node) -> Node:

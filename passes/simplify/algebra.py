@@ -9,7 +9,7 @@ import numpy as np
 from warpfuse.dialects import dtypes
 from warpfuse.dialects.expr import ONE
 from warpfuse.dialects.graph import Node
-from warpfuse.passes.simplify.nodes import Rule, constant_of, filled, like, with_operands
+from warpfuse.dialects.nodes import Rule, constant_of, filled, like, with_operands
 
 _COMMUTATIVE = frozenset(
     f"arith.{name}"

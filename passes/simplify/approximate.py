@@ -2,7 +2,7 @@
 
 from warpfuse.dialects.dtypes import float32
 from warpfuse.dialects.graph import Graph, Node
-from warpfuse.passes.simplify.nodes import like, outputs, rewrite
+from warpfuse.dialects.nodes import like, outputs, rewrite
 
 
 def _math(names: str) -> list[str]:

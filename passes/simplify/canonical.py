@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from warpfuse.dialects.elementwise import ELEMENTWISE
 from warpfuse.dialects.graph import Graph, Node
+from warpfuse.dialects.nodes import filled, is_empty, with_operands, with_outputs
 from warpfuse.passes.simplify.algebra import ELEMENTWISE_RULES, is_commutative
-from warpfuse.passes.simplify.nodes import filled, is_empty, with_operands, with_outputs
 from warpfuse.passes.simplify.views import VIEW_RULES
 
 

@@ -6,7 +6,7 @@ A product with another use stays: `x * s - max(x * s)` must not rise above 0.
 from collections import Counter
 
 from warpfuse.dialects.graph import Graph, Node
-from warpfuse.passes.simplify.nodes import like, outputs, rewrite
+from warpfuse.dialects.nodes import like, outputs, rewrite
 
 
 def contract_products(graph: Graph) -> Graph:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from warpfuse.dialects.dtypes import DType
 from warpfuse.dialects.expr import ONE, Expr, product
 from warpfuse.dialects.graph import Node
-from warpfuse.passes.simplify.nodes import Rule, filled, is_empty, like, with_operands
+from warpfuse.dialects.nodes import Rule, filled, is_empty, like, with_operands
 
 BROADCAST, RESHAPE = "fusion.broadcast", "fusion.reshape"
 PERMUTE, SLICE = "fusion.permute", "fusion.slice"

@@ -6,8 +6,8 @@ computed value is not rounded. Results, stores, casts, bitcasts and matmul take 
 
 from warpfuse.dialects.dtypes import float32
 from warpfuse.dialects.graph import Graph, Node
+from warpfuse.dialects.nodes import like, with_operands, with_outputs
 from warpfuse.passes.simplify.approximate import APPROXIMABLE
-from warpfuse.passes.simplify.nodes import like, with_operands, with_outputs
 
 _VIEWS = ("broadcast", "reshape", "permute", "slice", "pad", "concat", "gather")
 _MOVES = frozenset([*(f"fusion.{name}" for name in _VIEWS), "arith.select"])

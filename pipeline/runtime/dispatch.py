@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import sys
-import traceback
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from warpfuse.dialects.errors import Error, Source
+from warpfuse.dialects.errors import Error
 from warpfuse.runtime import gather_flag
 from warpfuse.runtime.arguments import SIGNATURE_OF_TYPE, Arguments, flat_call
+from warpfuse.runtime.blame import at_caller, errors_at_caller
 from warpfuse.runtime.execution import Execution
 from warpfuse.runtime.libraries import library_of
 from warpfuse.runtime.libraries.base import never
+from warpfuse.runtime.tables import remember
 from warpfuse.runtime.views import ALLOCATION_ALIGN, alignment, intersections
 
 type Prepare = Callable[[Arguments, Sequence[int]], Execution]
 
-REMEMBERED = 1024  # Entries in each table. One that is forgotten costs a new trace.
 _LATEST = 4
 
 
@@ -45,7 +44,7 @@ class Site:
             execution = self._executions.get(placement) or self._learn(addresses)
             return execution.run(args, addresses)
         except Error as error:
-            raise _at_caller(error) from error.__cause__
+            raise at_caller(error) from error.__cause__
 
     def _placement(self, addresses: Sequence[int]) -> Hashable:
         """All that a plan may depend on: each array's alignment, and which arrays meet."""
@@ -116,31 +115,3 @@ class _Known(NamedTuple):
 
 def _signature(args: Sequence[Any]) -> tuple[Hashable, ...]:
     return tuple([SIGNATURE_OF_TYPE[type(arg)](arg) for arg in args])
-
-
-def remember[Key, Value](table: dict[Key, Value], key: Key, value: Value) -> Value:
-    """Forgets the older half of a table that is full."""
-    if len(table) >= REMEMBERED:
-        for old in list(table)[: REMEMBERED // 2]:
-            table.pop(old, None)
-    table[key] = value
-    return value
-
-
-class errors_at_caller(contextlib.AbstractContextManager[None]):
-    """A class, since `contextmanager` would put the frames back."""
-
-    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
-        if isinstance(error, Error):
-            _at_caller(error)
-
-
-def _at_caller(error: Error) -> Error:
-    """Drops our frames, and gives an error that has no line the one that called us."""
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        module = frame.f_globals.get("__name__", "")
-        if error.source or module.startswith("warpfuse.tools"):  # A command has no line to name.
-            break
-        if module.partition(".")[0] not in ("warpfuse", "torch", ""):  # Generated code has none.
-            error.source = Source(frame.f_code.co_filename, line)
-    return error.with_traceback(None)

@@ -14,6 +14,7 @@ from cuda.bindings import driver as cuda
 
 from warpfuse.dialects.errors import Error
 from warpfuse.dialects.target import TARGETS, Target, target_named
+from warpfuse.runtime.views import ALLOCATION_ALIGN
 
 LEGACY_STREAM = 1  # The default stream, by the number that both the driver and DLPack give it.
 _USE_THE_SIMULATOR = "To run on the CPU, pass simulate=True (to a command, --simulate)."
@@ -162,6 +163,14 @@ class Allocation:
         with gpu.current():
             self.address = int(check(cuda.cuMemAllocAsync(max(size, 1), LEGACY_STREAM)))
         weakref.finalize(self, _free, gpu, self.address).atexit = False
+
+    @staticmethod
+    def spanning(gpu: Device, span: range, like: int = 0) -> Allocation:
+        """Room for the bytes of `span` around its `address`, which is aligned as `like` is."""
+        lead = (like + span.start) % ALLOCATION_ALIGN
+        allocation = Allocation(gpu, lead + len(span))
+        allocation.address += lead - span.start
+        return allocation
 
 
 def _free(gpu: Device, address: int) -> None:

@@ -1,59 +1,49 @@
-"""Runs a plan on copies of its buffers: to reach a GPU from host arrays, and to time it safely."""
+"""Runs a plan on host arrays, by way of copies on a GPU."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from cuda.bindings import driver as cuda
 
 from warpfuse.runtime import driver, gather_flag
 from warpfuse.runtime.launcher import Bound, Launcher
-from warpfuse.runtime.views import ALLOCATION_ALIGN, View
+from warpfuse.runtime.views import View
 
 
-class Copies:
-    """GPU copies of a call's buffers, from host or GPU memory, each aligned as its original is.
+class HostLauncher:
+    """A `Launcher` for host addresses. It returns once the outputs are back.
 
     Arguments that share memory get a copy each, which no plan can tell: no read sees a write.
     """
 
-    def __init__(self, bound: Bound, values: Sequence[int], gpu: driver.Device) -> None:
-        self.values = list(values)
-        self._allocations = []
-        for slot, (role, _, view) in _memory_slots(bound).items():
-            span = view.span
-            lowest = values[slot] + span.start
-            lead = lowest % ALLOCATION_ALIGN
-            self._allocations.append(driver.Allocation(gpu, lead + len(span)))
-            start = self._allocations[-1].address + lead
-            self.values[slot] = start - span.start
-            if role == "argument" and span:
-                driver.check(cuda.cuMemcpy(start, lowest, len(span)))
-
-
-class HostLauncher:
-    """A `Launcher` for host addresses. It returns once the outputs are back."""
-
     def __init__(self, bound: Bound, gpu: driver.Device) -> None:
-        self._bound, self._gpu, self._launcher = bound, gpu, Launcher(bound, gpu)
+        self._gpu, self._launcher = gpu, Launcher(bound, gpu)
+        buffers = {each.name: each for each in bound.plan.buffers if each.role != "number"}
+        self._memory = [
+            (slot, buffer, View.of_buffer(buffer, bound.symbols))
+            for slot, name in enumerate(bound.slots)
+            if name is not None and (buffer := buffers.get(name))
+        ]
 
     def launch(self, values: Sequence[int], stream: int) -> None:
+        on_gpu, copies = list(values), []
         with self._gpu.current():
-            copies = Copies(self._bound, values, self._gpu)
-            self._launcher.launch(copies.values, driver.LEGACY_STREAM)
+            for slot, buffer, view in self._memory:
+                span = view.span
+                copies.append(driver.Allocation.spanning(self._gpu, span, like=values[slot]))
+                on_gpu[slot] = copies[-1].address
+                if buffer.role == "argument" and span:
+                    ends = on_gpu[slot] + span.start, values[slot] + span.start
+                    driver.check(cuda.cuMemcpyHtoD(*ends, len(span)))
+            self._launcher.launch(on_gpu, driver.LEGACY_STREAM)
             driver.check(cuda.cuStreamSynchronize(driver.LEGACY_STREAM))
             gather_flag.raise_if_set()
-            for slot, (role, written, view) in _memory_slots(self._bound).items():
-                if view.size and (role == "result" or (role == "argument" and written)):
-                    _download(view, copies.values[slot], values[slot])
-
-
-def _memory_slots(bound: Bound) -> Mapping[int, tuple[str, bool, View]]:
-    buffers = {each.name: each for each in bound.plan.buffers if each.role != "number"}
-    return {
-        slot: (each.role, each.written, View.of_buffer(each, bound.symbols))
-        for slot, name in enumerate(bound.slots)
-        if name is not None and (each := buffers.get(name))
-    }
+            for slot, buffer, view in self._memory:
+                is_output = buffer.role == "result" or (
+                    buffer.role == "argument" and buffer.written
+                )
+                if view.size and is_output:
+                    _download(view, on_gpu[slot], values[slot])
 
 
 def _download(view: View, source: int, destination: int) -> None:

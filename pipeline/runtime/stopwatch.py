@@ -14,7 +14,7 @@ from warpfuse.dialects.plan import Buffer, Plan
 from warpfuse.runtime import driver
 from warpfuse.runtime.driver import check
 from warpfuse.runtime.launcher import Bound, Launcher
-from warpfuse.runtime.views import ALLOCATION_ALIGN, View
+from warpfuse.runtime.views import View
 
 _FEWEST_SETS, _MOST_SETS = 3, 64
 _L2_MULTIPLE = 4
@@ -77,9 +77,8 @@ class Stopwatch:
         if buffer.role == "number":
             return int.from_bytes(np.ones((), buffer.dtype.numpy).tobytes(), "little")
         span = View.of_buffer(buffer, self._symbols).span
-        lead = span.start % ALLOCATION_ALIGN  # Aligns the address, not the lowest byte.
-        self._allocations.append(driver.Allocation(self._gpu, lead + len(span)))
-        start = self._allocations[-1].address + lead
+        self._allocations.append(allocation := driver.Allocation.spanning(self._gpu, span))
+        start = allocation.address + span.start
         if buffer.role != "result" and span:
             pattern = np.random.default_rng(0).standard_normal(_PATTERN_ELEMENTS)
             pattern = (pattern * buffer.dtype.is_float).astype(buffer.dtype.numpy)
@@ -88,4 +87,4 @@ class Stopwatch:
             while more := min(filled, len(span) - filled):
                 check(cuda.cuMemcpyDtoD(start + filled, start, more))
                 filled += more
-        return start - span.start
+        return allocation.address

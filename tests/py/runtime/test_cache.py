@@ -17,7 +17,7 @@ from runtime.samples import double, simulated, whole
 
 import warpfuse as wf
 from warpfuse import cache, compiler
-from warpfuse.runtime import disk, dispatch
+from warpfuse.runtime import disk, tables
 from warpfuse.tools.benchmark import fusions
 
 
@@ -143,7 +143,7 @@ def test_200_row_counts_cost_at_most_4_compilations(workload, empty_cache):
 
 
 def test_forgetting_bounds_memory_and_no_array_is_kept(monkeypatch):
-    monkeypatch.setattr(dispatch, "REMEMBERED", 8)
+    monkeypatch.setattr(tables, "REMEMBERED", 8)
     fused = simulated(double)
     fused(whole(0))
     tracemalloc.start()

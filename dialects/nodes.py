@@ -1,4 +1,4 @@
-"""Small helpers for making and matching nodes."""
+"""Makes, matches and replaces the nodes of a graph."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
