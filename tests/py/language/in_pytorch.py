@@ -132,6 +132,12 @@ def dropout(x, p, seed):
     return lifted(lambda data: data * torch.tensor(mask) / (1 - p), 0.0)(x)
 
 
+def gelu(x, approximate="none"):
+    """PyTorch's 1 + tanh(u) cancels to 0 below -7, which a later floor or sign would show."""
+    u = (2 / torch.pi) ** 0.5 * (x + 0.044715 * x**3)
+    return x * torch.sigmoid(2 * u) if approximate == "tanh" else F.gelu(x)
+
+
 def take(x, indices, axis):
     return moving(torch.index_select)(x, axis, indices.data)
 
@@ -152,7 +158,7 @@ LANGUAGE = SimpleNamespace(
     **{name: lifted(getattr(torch, name)) for name in ("relu", "floor", "maximum", "minimum")},
     **{name: lifted(getattr(torch, name), 0.0) for name in OF_FLOATS.split()},
     silu=lifted(F.silu, 0.0),
-    gelu=lifted(F.gelu, 0.0),
+    gelu=lifted(gelu, 0.0),
     sign=lifted(lambda x: x.sign().where(x == x, x)),  # The array API keeps a NaN.
     clip=lifted(torch.clamp),
     where=lambda condition, x, y: lifted(functools.partial(torch.where, condition.data))(x, y),
