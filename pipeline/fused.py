@@ -146,8 +146,8 @@ def _pack(traced: Trace, positions: Sequence[int]) -> Pack:
     outcome = traced.pack(marks, positions)
     if marks and outcome is marks[0]:
         return lambda results, args: results[0]
-    if type(outcome) in (tuple, list) and list(outcome) == marks:
-        return lambda results, args: type(outcome)(results)
+    if (kind := type(outcome)) in (tuple, list) and list(outcome) == marks:
+        return lambda results, args: kind(results)
     if outcome is None:
         return lambda results, args: None
     return lambda results, args: traced.pack(results, [args[at] for at in positions])

@@ -41,6 +41,10 @@ class Program:
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         return self._dispatcher(self._code.options.simulate)(*self._typed(args), **keywords)
 
+    def __repr__(self) -> str:
+        count, arch = len(self._code.plan.kernels), self._code.plan.arch
+        return f"<Program {self._code.name}: {count} kernel{'s' * (count != 1)} for {arch}>"
+
     def simulate(self, /, *args: Any, **keywords: Any) -> Any:
         """Runs the PTX on the CPU, on host arrays, and leaves what it counted in `counters`."""
         return self._dispatcher(simulate=True)(*self._typed(args), **keywords)

@@ -49,12 +49,17 @@ class Execution:
         self._seeds = [View.of_buffer(each, symbols) for each in seeds]
         self._scratch_offsets, total = place_scratch(plan, symbols)
         self._scratch = library.allocator(View.of_bytes(total))
-        self._has_extras = bool(self._numbers or lifted or seeds or scratch)
+        self._has_extras = bool(self._numbers or lifted or seeds)
         self._reports = bool(self.written) or library.watches_every_call
 
     def run(self, args: Sequence[Any], values: list[int]) -> Any:
         """`values` starts as the addresses of the arrays among `args`."""
         temporaries = self._add_extras(args, values) if self._has_extras else ()
+        if self._scratch_offsets:
+            temporaries += (scratch := self._scratch(),)
+            start = self._address(scratch)
+            for offset in self._scratch_offsets:
+                values.append(start + offset)
         results = []
         for allocate in self._results:
             results.append(result := allocate())
@@ -65,17 +70,14 @@ class Execution:
             self._library.launched([*args, *temporaries], written, results)
         return self._pack(results, args)
 
-    def _add_extras(self, args: Sequence[Any], values: list[int]) -> Sequence[Any]:
+    def _add_extras(self, args: Sequence[Any], values: list[int]) -> tuple[Any, ...]:
         """Returns the arrays that must outlive the launch."""
         for position, bits in self._numbers:
             values.append(bits(args[position]))
         values += self._lifted
-        temporaries = [self._library.seed(view) for view in self._seeds]
-        values += map(self._address, temporaries)
-        if self._scratch_offsets:
-            temporaries.append(scratch := self._scratch())
-            values += map(self._address(scratch).__add__, self._scratch_offsets)
-        return temporaries
+        seeds = tuple(map(self._library.seed, self._seeds))
+        values += map(self._address, seeds)
+        return seeds
 
 
 def _launch(bound: Bound, ordinal: int | None, observer: Observer | None) -> Launch:

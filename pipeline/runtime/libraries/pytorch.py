@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from warpfuse.dialects.dtypes import type_name
 from warpfuse.dialects.errors import Error
 from warpfuse.runtime.libraries.base import Library
 from warpfuse.runtime.views import ALLOCATION_ALIGN, View, dtype_named
@@ -39,7 +40,7 @@ class PyTorch(Library):
     def view(self, array: torch.Tensor) -> View:
         if array.layout is not torch.strided or array.is_nested:
             raise Error(None, "A tensor is sparse or nested.", "Pass a dense tensor.")
-        dtype = dtype_named(str(array.dtype).removeprefix("torch."))
+        dtype = dtype_named(type_name(array.dtype))
         return View(tuple(array.shape), array.stride(), dtype)
 
     def matcher(self, arrays: Sequence[torch.Tensor]) -> Callable[..., bool]:

@@ -146,6 +146,11 @@ def test_scratch_is_shared_only_by_buffers_that_are_never_live_together():
     assert place_scratch(plan, {}) == ([0, 1024, 0, 1536, 0], 3536)
 
 
+def test_a_program_says_what_it_is():
+    program = wf.fuse(double).compile(whole(8), arch="sm_100a")
+    assert repr(program) == "<Program double: 1 kernel for sm_100a>"
+
+
 def test_nvvm_that_aborts_llvm_is_an_error():
     text = wf.fuse(double).compile(whole(8)).ir("lower-to-nvvm")
     with pytest.raises(wf.Error, match="LLVM could not go on"):
