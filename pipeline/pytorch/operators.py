@@ -154,10 +154,11 @@ GENERATORS = {
     RANDOM: rules.random,
 }
 
-PRODUCTS = _rows(
+MATRIX_PRODUCTS = _rows({"mm": plain(wf.matmul), "addmm": rules.product_with_bias})
+PRODUCTS = MATRIX_PRODUCTS | _rows(
     {
-        **dict.fromkeys(["mm", "bmm", "mv", "dot"], plain(wf.matmul)),
-        **dict.fromkeys(["addmm", "baddbmm", "addmv"], rules.product_with_bias),
+        **dict.fromkeys(["bmm", "mv", "dot"], plain(wf.matmul)),
+        **dict.fromkeys(["baddbmm", "addmv"], rules.product_with_bias),
     }
 )
 

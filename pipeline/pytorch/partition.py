@@ -15,7 +15,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from warpfuse.pytorch.mutation import is_write, reads_a_changing_tensor
 from warpfuse.pytorch.nodes import base_of, example, is_tensor, operand, users_of_memory
-from warpfuse.pytorch.operators import CASTS, REDUCTIONS, VIEWS
+from warpfuse.pytorch.operators import CASTS, MATRIX_PRODUCTS, REDUCTIONS, VIEWS
 
 type Group = tuple[fx.Node, ...]  # A region's nodes in the graph's order, or one of PyTorch's.
 type Edges = Mapping[fx.Node, Iterable[fx.Node]]
@@ -80,11 +80,16 @@ def _with_effects_in_order(sources: Edges, fused: set[fx.Node]) -> Edges:
     return needs
 
 
+def _starts_a_region(node: fx.Node) -> bool:
+    """A matmul takes long to compile, so what precedes it must not make each layer's differ."""
+    return node.target in MATRIX_PRODUCTS
+
+
 def _stages(needs: Edges, fused: set[fx.Node]) -> dict[fx.Node, int]:
     """Our nodes wait for their first user, unless they end the graph or shrink their input."""
 
     def gap(before: fx.Node, after: fx.Node) -> int:
-        return int(before in fused and after not in fused)
+        return int(before in fused and (after not in fused or _starts_a_region(after)))
 
     stage: dict[fx.Node, int] = {}
     for node, earlier in needs.items():
@@ -108,7 +113,7 @@ def _groups(needs: Edges, stage: Mapping[fx.Node, int], fused: set[fx.Node]) -> 
         for source in needs[node]:
             if source in fused and stage[source] == stage[node]:
                 joined.union(node, source)
-            elif is_tensor(source) and _is_main_input(source, node):
+            elif is_tensor(source) and _is_main_input(source, node) and not _starts_a_region(node):
                 joined.union(node, (source, stage[node]))
     groups = defaultdict(list)
     for node in needs:

@@ -7,7 +7,7 @@ from torch import fx
 
 from warpfuse.dialects.target import VECTOR_BYTES, Target
 from warpfuse.pytorch.nodes import example, is_static, is_view, operand, users_of_memory
-from warpfuse.pytorch.operators import CASTS, POINTWISE
+from warpfuse.pytorch.operators import CASTS, MATRIX_PRODUCTS, POINTWISE
 
 aten = torch.ops.aten
 
@@ -23,7 +23,7 @@ def why_cublas(product: fx.Node, ours: Container[fx.Node], target: Target) -> st
     `ours` holds the other nodes that we compile, and no products.
     """
     result = example(product)
-    if product.target not in (aten.mm.default, aten.addmm.default) or result.itemsize != 2:
+    if product.target not in MATRIX_PRODUCTS or result.itemsize != 2:
         return "cuBLAS keeps all but the product of two matrices of 16-bit floats"
     if target.mma != "wgmma":
         return f"cuBLAS keeps all products on {target.arch}"
