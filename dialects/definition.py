@@ -20,6 +20,8 @@ from warpfuse.dialects.errors import Error, Source
 _REQUIRED: Any = object()
 DEFINITIONS: dict[str, type[Op]] = {}
 
+SEGMENTS = "operandSegmentSizes"  # MLIR's, for an operation with several lists of operands.
+
 
 class Attribute[T]:
     """A typed attribute of an operation. It is absent from the IR while it has its default."""
@@ -150,7 +152,8 @@ def verify_nested(parent: ir.Operation) -> None:
         for name in op.ATTRIBUTES:
             getattr(op, name)
         for name in op.operation.attributes:
-            if name not in op.ATTRIBUTES and "." not in name:  # With a dot, it is someone else's.
+            # With a dot, it is someone else's.
+            if name not in (*op.ATTRIBUTES, SEGMENTS) and "." not in name:
                 op.fail(f"has no attribute '{name}'", f"It takes {list(op.ATTRIBUTES)}.")
         try:
             op.verify()

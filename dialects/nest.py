@@ -116,6 +116,20 @@ class Nest:
         return axes
 
     @functools.cached_property
+    def reduced(self) -> Axes:
+        """The axes that some reduction or matmul sums over."""
+        return frozenset().union(*map(reduced_axes, self.nodes))
+
+    @functools.cached_property
+    def reductions(self) -> list[list[Node]]:
+        """For each reduction, the folds that are components of its state."""
+        states: dict[tuple[Any, ...], list[Node]] = {}
+        for fold in self.of_kind(FOLD):
+            key = fold.attributes["kind"], fold.operands, reduced_axes(fold)
+            states.setdefault(key, []).append(fold)
+        return list(states.values())
+
+    @functools.cached_property
     def folds_before(self) -> Mapping[Node, frozenset[Node]]:
         """The reductions that each value needs, without those that only they need."""
         before: dict[Node, frozenset[Node]] = {}
@@ -147,10 +161,9 @@ class Nest:
         return phases
 
     def can_wait(self, node: Node) -> bool:
-        """Whether it is a broadcast read, likely cached, that the first phase does without."""
-        return (
-            node.op == READ and len(self.axes[node]) < self.rank and 0 not in self.needed_in[node]
-        )
+        """Whether it is a read that all rows share, so likely cached, and needed only later."""
+        is_shared = node.op == READ and len(self.axes[node]) < self.rank
+        return is_shared and bool(self.axes[node] & self.reduced) and 0 not in self.needed_in[node]
 
     def spanned(self, fold: Node) -> Axes:
         """The axes of what a reduction consumes."""

@@ -65,6 +65,9 @@ class Schedule:
     product: Product | None = None
     backwards: bool = False  # Blocks start at the far end, which the kernel before left in L2.
     recompute: bool = False  # Each phase starts again from the reads, which take fewer registers.
+    # L2 is asked for the tile that is so many blocks ahead, or so many trips if there is a loop.
+    lookahead: int = 0
+    head_start: int = 0  # So many blocks ask for their own while the kernel before still runs.
 
 
 class Geometry:

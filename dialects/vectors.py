@@ -11,6 +11,8 @@ from warpfuse.dialects.nest import axis_name
 from warpfuse.dialects.shared_layout import SharedLayout
 from warpfuse.dialects.target import VECTOR_BYTES
 
+REALIGNING_GAIN = 4  # How many times wider a vector must become to pay for being cut out of two.
+
 
 def widths(run: int, itemsize: int) -> list[int]:
     """The vector widths above 1 that a thread's run of neighbours allows, widest first."""
@@ -41,6 +43,23 @@ def global_vector(access: Access, axis: int, run: int, facts: Facts, start: Expr
         if contiguous and aligned and facts.is_multiple(index, width, width == options[0]):
             return width
     return 1
+
+
+def realigned_vector(access: Access, axis: int, run: int, facts: Facts) -> int:
+    """The widest vector that a read can cut out of two aligned ones, wherever its rows start.
+
+    It sees elements beside its own, so nothing may write the buffer.
+    """
+    buffer = facts.buffers[access.buffer]
+    if any(e.written and buffer.name in (e.name, *e.overlaps) for e in facts.buffers.values()):
+        return 1
+    if access.writes or access.where or access.gathered is not None:
+        return 1
+    is_forwards = all(factor >= 0 for each in buffer.strides for factor in each.terms.values())
+    if not is_forwards or access.index.coefficient(axis_name(axis)) != 1:
+        return 1
+    sizes = {w: w * buffer.dtype.itemsize for w in widths(run, buffer.dtype.itemsize)}
+    return next((w for w, size in sizes.items() if size >= 4 and buffer.align % size == 0), 1)
 
 
 def shared_vector(layout: Layout, shape: Sequence[int], shared: SharedLayout, itemsize: int) -> int:

@@ -11,6 +11,7 @@ from warpfuse.dialects import tile
 from warpfuse.dialects.facts import Facts, facts_of
 from warpfuse.dialects.kernel import PlanOp
 from warpfuse.dialects.shared_layout import round_up
+from warpfuse.dialects.vectors import REALIGNING_GAIN, realigned_vector
 from warpfuse.passes.base import Pass
 
 
@@ -46,12 +47,23 @@ def _place(kernel: tile.Kernel, capacity: int) -> None:
     kernel.shared_bytes = max(end, kernel.shared_bytes)
 
 
+def _realign(op: tile.Load, facts: Facts) -> None:
+    """Two loads and their cutting must take the place of many."""
+    layout = op.tile.layout
+    for axis in sorted(op.tile.axes):
+        width = realigned_vector(op.access, axis, layout.run(axis), facts)
+        if width >= REALIGNING_GAIN * op.vector:
+            op.vector, op.along, op.realigned = width, axis, True
+
+
 def _vectorize(kernel: tile.Kernel, facts: Facts) -> None:
     notes = []
     for op in tile.Transfer.within(kernel):
         if not op.vector:
             widths = [(op.widest_vector(axis, facts), axis) for axis in range(len(op.origin))]
             op.vector, op.along = max(widths)
+            if isinstance(op, tile.Load):
+                _realign(op, facts)
             if op.tile.axes:
                 notes.append(f"vectors: {op.vector * op.tile.dtype.itemsize} bytes for {op.buffer}")
     for access in tile.SharedAccess.within(kernel):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from mlir import ir
 
 from warpfuse.dialects.access import Access
-from warpfuse.dialects.definition import Attribute, Op, nested
+from warpfuse.dialects.definition import SEGMENTS, Attribute, Op, nested
 from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.graph import REDUCTIONS
@@ -20,7 +20,7 @@ from warpfuse.dialects.settings import Settings
 from warpfuse.dialects.tile.control import threads_of
 from warpfuse.dialects.tile.products import Mma
 from warpfuse.dialects.tile.types import Occupant, Tile
-from warpfuse.dialects.vectors import global_vector
+from warpfuse.dialects.vectors import global_vector, realigned_vector
 
 type Engine = Literal["threads", "bulk", "tensor"]
 
@@ -86,6 +86,13 @@ class Transfer(Placed, Addressed):
 
 
 class Load(Transfer, Conditional, name="tile.load", operands="indices...", results="tile"):
+    realigned = Attribute(bool, False)  # Each vector is cut out of two aligned ones.
+
+    def widest_vector(self, axis: int, facts: Facts) -> int:
+        if not self.realigned:
+            return super().widest_vector(axis, facts)
+        return realigned_vector(self.access, axis, self.tile.layout.run(axis), facts)
+
     @property
     def access(self) -> Access:
         gathered = Tile.of(self.operands[0]).axes if self.operands else None
@@ -102,6 +109,10 @@ class Store(Transfer, name="tile.store", operands="tile"):
     @property
     def access(self) -> Access:
         return Access(self.buffer, self.index, writes=True)
+
+
+class Prefetch(Addressed, Conditional, name="tile.prefetch"):
+    """Each thread has L2 fetch the line that holds an element. It changes no result."""
 
 
 class Coordinate(Placed, name="tile.coordinate", operands="indices...", results="tile"):
@@ -157,18 +168,35 @@ class Combining(Op):
             self.fail(f"must give {size} values for its kinds")
 
 
-class Fold(Combining, Placed, name="tile.fold", operands="states...", results="folded..."):
-    """Combines each thread's own elements along the axes."""
+class Fold(Combining, Placed, name="tile.fold", operands="states... before...", results="folded..."):
+    """Combines each thread's own elements along the axes, and any folded state after them."""
 
     axes = Attribute(tuple[int, ...])
+
+    @classmethod
+    def of(
+        cls, state: list[ir.Value], before: Sequence[ir.Value], types: list[ir.Type], **details: Any
+    ) -> Fold:
+        fold = cls.create([*state, *before], types, **details)
+        sizes = ir.DenseI32ArrayAttr.get([len(state), len(before)])
+        fold.operation.attributes[SEGMENTS] = sizes
+        return fold
 
     @property
     def tile(self) -> Tile:
         return Tile.of(self.operands[0])
 
+    def verify(self) -> None:
+        super().verify()
+        results = [each.type for each in self.operation.results]
+        if len(self.operands) < len(results):
+            self.fail(f"needs {len(results)} values for its kinds")
+        if [each.type for each in self.operands[len(results) :]] not in ([], results):
+            self.fail("can only go on from a state of the type that it gives")
 
-class Merge(Combining, name="tile.merge", operands="states...", results="merged..."):
-    """Combines two states element by element. With no operands, it gives the neutral state."""
+
+class Neutral(Combining, name="tile.neutral", results="state..."):
+    """The state of a reduction that has seen nothing."""
 
 
 class Reduce(Combining, Occupant, name="tile.reduce", operands="states...", results="reduced..."):

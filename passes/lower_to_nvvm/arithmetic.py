@@ -12,13 +12,14 @@ from mlir import ir
 
 from warpfuse.dialects import tile
 from warpfuse.dialects.attributes import dtype_of
-from warpfuse.dialects.dtypes import int64
+from warpfuse.dialects.dtypes import DType, int64
 from warpfuse.dialects.fusion.upstream import elementwise_attributes
-from warpfuse.passes.lower_to_nvvm.conversions import narrow, widen
+from warpfuse.passes.lower_to_nvvm.conversions import absolute, narrow, widen
 from warpfuse.passes.lower_to_nvvm.emit import Emitter
 from warpfuse.passes.lower_to_nvvm.packing import Counted, Element, scalar, scalar_type
 
 type Rule = Callable[..., ir.Value]
+type Columns = list[list[Element]]
 
 TO_INTEGER = ("arith.fptosi", "arith.fptoui")
 
@@ -26,7 +27,7 @@ TO_INTEGER = ("arith.fptosi", "arith.fptoui")
 def fast_exp(emit: Emitter, x: ir.Value) -> ir.Value:
     """A square of the half power, which keeps the subnormal results that `ex2` would flush."""
     half = _ex2(emit, emit.by("arith.mulf", x, math.log2(math.e) / 2))
-    return emit.op("arith.mulf", half, half)
+    return emit.op("arith.mulf", half, half, fastmath="contract")  # Only a fold takes that up.
 
 
 def weight_exp(emit: Emitter, x: ir.Value) -> ir.Value:
@@ -34,10 +35,6 @@ def weight_exp(emit: Emitter, x: ir.Value) -> ir.Value:
     if x.type != emit.f32:
         return emit.op("math.exp", x)
     return _ex2(emit, emit.by("arith.mulf", x, math.log2(math.e)))
-
-
-def absolute(emit: Emitter, x: ir.Value) -> ir.Value:
-    return emit.intrinsic("llvm.fabs", x.type, x)
 
 
 def _ex2(emit: Emitter, x: ir.Value) -> ir.Value:
@@ -135,32 +132,36 @@ def _is_one_plus_exp(operation: ir.Operation | ir.Block) -> bool:
     return getattr(other, "name", "") == "arith.constant" and other.attributes["value"].value == 1
 
 
-def lower_elementwise(
-    emit: Emitter, operation: ir.Operation, operands: list[list[Element]]
-) -> list[Element]:
-    """The result's registers, from each operand's."""
+def elementwise_rule(emit: Emitter, operation: ir.Operation) -> Callable[[Columns], list[Element]]:
+    """What gives some of the result's registers from the same ones of each operand."""
     name, details = operation.name, elementwise_attributes(operation)
-    dtype = dtype_of(operation.result.type)
+    dtype, sources = dtype_of(operation.result.type), [dtype_of(e.type) for e in operation.operands]
     if name == "arith.constant":
         value: Any = details["value"]
         if dtype.is_narrow_float:
             value = int(np.array(value, dtype.numpy).view(f"i{dtype.itemsize}"))
-        return [emit.constant(value, scalar_type(emit, dtype))]
-    sources = [dtype_of(each.type) for each in operation.operands]
+        return lambda _: [emit.constant(value, scalar_type(emit, dtype))]
     if name == "arith.truncf" and dtype.is_narrow_float:
-        return narrow(emit, operands[0], dtype)
+        return lambda operands: narrow(emit, operands[0], dtype)
     if name == "arith.extf" and sources[0].is_narrow_float:
-        return [widen(emit, each, sources[0]) for each in operands[0]]
+        return lambda operands: [widen(emit, each, sources[0]) for each in operands[0]]
     if name == "arith.bitcast" and dtype.itemsize < 4:
-        return operands[0]
-    if details.get("predicate") in ("eq", "ne") and any(
-        isinstance(o[0], Counted) for o in operands
-    ):
-        pairs = zip(
-            *sorted(operands, key=lambda each: not isinstance(each[0], Counted)), strict=True
-        )
-        return [_match_coordinate(emit, details["predicate"], *pair) for pair in pairs]
+        return lambda operands: operands[0]
+    build, is_match = _scalar_rule(emit, operation, dtype), details.get("predicate") in ("eq", "ne")
 
+    def element(*operands: Element) -> ir.Value:
+        if is_match and any(isinstance(each, Counted) for each in operands):
+            pair = sorted(operands, key=lambda each: not isinstance(each, Counted))
+            return _match_coordinate(emit, details["predicate"], *pair)
+        result = build(*(scalar(emit, *each) for each in zip(operands, sources, strict=True)))
+        # To LLVM a float that does not fit becomes poison, which would spread past the element.
+        return emit.op("llvm.freeze", result) if name in TO_INTEGER else result
+
+    return lambda operands: list(map(element, *operands))
+
+
+def _scalar_rule(emit: Emitter, operation: ir.Operation, dtype: DType) -> Rule:
+    name, details = operation.name, elementwise_attributes(operation)
     flags = details.pop("fastmath", "")
     details |= {"fastmath": "contract"} if "contract" in flags else {}
     rules = dict(RULES)
@@ -168,12 +169,6 @@ def lower_elementwise(
         rules |= {**FLOAT32_RULES, **(APPROXIMATE_RULES if "afn" in flags else {})}
     if dtype.mlir == "f32" and "afn" in flags and _is_in_sigmoid(operation):
         rules |= SIGMOID_RULES
-    plain = functools.partial(emit.op, name, to=scalar_type(emit, dtype), **details)
-    build = functools.partial(rules[name], emit) if name in rules else plain
-    columns = (
-        [scalar(emit, each, source) for each in operand]
-        for operand, source in zip(operands, sources, strict=True)
-    )
-    results = [build(*values) for values in zip(*columns, strict=True)]
-    # To LLVM a float that does not fit becomes poison, which would spread past the element.
-    return [emit.op("llvm.freeze", each) for each in results] if name in TO_INTEGER else results
+    if name in rules:
+        return functools.partial(rules[name], emit)
+    return functools.partial(emit.op, name, to=scalar_type(emit, dtype), **details)

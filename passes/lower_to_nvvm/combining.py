@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from mlir import ir
 
 from warpfuse.dialects.dtypes import DType
-from warpfuse.passes.lower_to_nvvm.arithmetic import absolute, weight_exp
+from warpfuse.passes.lower_to_nvvm.arithmetic import weight_exp
+from warpfuse.passes.lower_to_nvvm.conversions import PAIR_EXTREMES, absolute, extremes_of_pairs
 from warpfuse.passes.lower_to_nvvm.emit import Emitter
 
 # Applies an associative operation to some values, and to those of any other lanes involved.
@@ -55,6 +56,8 @@ def combine(
 
 def pairwise(emit: Emitter, name: str, values: Sequence[ir.Value]) -> ir.Value:
     """A tree, which is quick and accurate, of short chains, whose adds can absorb products."""
+    if name in PAIR_EXTREMES:
+        values = extremes_of_pairs(emit, name, values)
     details = {"fastmath": "contract"} if name == "arith.addf" else {}
     if len(values) <= CHAIN:
         return functools.reduce(functools.partial(emit.op, name, **details), values)

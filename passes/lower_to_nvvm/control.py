@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,6 @@ from mlir.dialects import nvvm
 from warpfuse.dialects import tile
 from warpfuse.dialects.attributes import source_of
 from warpfuse.dialects.definition import DEFINITIONS, nested
-from warpfuse.dialects.elementwise import ELEMENTWISE
 from warpfuse.dialects.errors import Error
 from warpfuse.dialects.expr import ONE, Expr
 from warpfuse.dialects.layout import THREAD
@@ -22,55 +22,27 @@ from warpfuse.passes.lower_to_nvvm import (
     barriers,
     copies,
     global_memory,
+    matrices,
     products,
     ptx,
     reductions,
-    shared_memory,
+    sites,
 )
-from warpfuse.passes.lower_to_nvvm.arithmetic import lower_elementwise
-from warpfuse.passes.lower_to_nvvm.global_memory import element_at
-from warpfuse.passes.lower_to_nvvm.packing import Packed, Registers, scalar
+from warpfuse.passes.lower_to_nvvm.packing import Registers, scalar
+from warpfuse.passes.lower_to_nvvm.slices import SLICED, lower_in_slices
 from warpfuse.passes.lower_to_nvvm.state import GROUP, State
 
 NO_UNROLLING = "#llvm.loop_annotation<unroll = <disable = true>>"
 
 
-def _lower_broadcast(state: State, op: tile.Broadcast) -> list[Registers]:
-    [source], points = op.operands, tile.Tile.of(op.result).registers
-    registers = state.tiles[source]
-    if not isinstance(source.type, ir.ShapedType):
-        return [dict.fromkeys(points, registers[()])]
-    held = tile.Tile.of(source)
-    return [{point: element_at(registers, held, point) for point in points}]
-
-
-def _lower_refresh(state: State, op: tile.Refresh) -> list[Registers]:
-    """Multiplies packed words by the grid's depth: 1, though neither LLVM nor ptxas knows it."""
-    emit = state.emit
-    one = emit.op("nvvm.read.ptx.sreg.nctaid.z", to=emit.i32)
-    return [
-        {
-            point: each._replace(word=emit.op("arith.muli", each.word, one))
-            if isinstance(each, Packed)
-            else each
-            for point, each in state.tiles[op.operands[0]].items()
-        }
-    ]
-
-
 RULES: Mapping[str, Callable[[State, Any], list[Registers]]] = {
-    tile.Broadcast.NAME: _lower_broadcast,
-    tile.Refresh.NAME: _lower_refresh,
     tile.Load.NAME: global_memory.lower_load,
-    tile.Store.NAME: global_memory.lower_store,
-    tile.Coordinate.NAME: global_memory.lower_coordinate,
-    tile.Inside.NAME: global_memory.lower_inside,
-    tile.Checked.NAME: global_memory.lower_checked,
-    tile.Fold.NAME: reductions.lower_fold,
-    tile.Merge.NAME: reductions.lower_merge,
+    tile.Prefetch.NAME: global_memory.lower_prefetch,
+    tile.Checked.NAME: sites.lower_checked,
+    tile.Neutral.NAME: reductions.lower_neutral,
     tile.Reduce.NAME: reductions.lower_reduce,
-    tile.SharedLoad.NAME: shared_memory.lower_shared_load,
-    tile.SharedStore.NAME: shared_memory.lower_shared_store,
+    tile.SharedLoad.NAME: matrices.lower_shared_load,
+    tile.SharedStore.NAME: matrices.lower_shared_store,
     tile.CopyIn.NAME: copies.lower_copy_in,
     tile.CopyOut.NAME: copies.lower_copy_out,
     tile.WaitForCopies.NAME: copies.lower_wait_for_copies,
@@ -82,14 +54,20 @@ RULES: Mapping[str, Callable[[State, Any], list[Registers]]] = {
 }
 # Their users read their attributes, so they need no code.
 DECLARATIONS = (tile.Alloc.NAME, tile.Barriers.NAME, tile.Index.NAME, "gpu.yield", "scf.yield")
+EARLY = (*DECLARATIONS, tile.Prefetch.NAME)
 
 
 def lower_kernel_body(state: State) -> None:
     copies.prefetch_tensor_maps(state)
     barriers.initialize(state)
+    operations = [each.operation for each in state.kernel.body.operations]
+    # L2 is coherent, so it can be filled while the kernel before is still at work.
+    hints = list(itertools.takewhile(lambda each: each.name in EARLY, operations))
+    lower_all(state, hints)
+    products.prefetch_factors(state)
+    del operations[: len(hints)]
     nvvm.GriddepcontrolOp(nvvm.GridDepActionKind.wait)
     nvvm.GriddepcontrolOp(nvvm.GridDepActionKind.launch_dependents)
-    operations = [each.operation for each in state.kernel.body.operations]
     roles = tile.Role.within(state.kernel)
     # Peers need be ready only at the first exchange, and the loads before it can be under way.
     first = next((n for n, each in enumerate(operations) if _needs_peers(each)), len(operations))
@@ -102,35 +80,37 @@ def lower_kernel_body(state: State) -> None:
 
 
 def lower_all(state: State, operations: Sequence[ir.Operation]) -> None:
+    run: list[ir.Operation] = []
     for operation in (each.operation for each in operations):
-        name = operation.name
-        if name in DECLARATIONS:
-            continue
-        with operation.location:
-            if name in RULES:
-                results = RULES[name](state, DEFINITIONS[name](operation))
-            elif name == tile.Loop.NAME:
-                loop = tile.Loop(operation)
-                results = (_unroll if loop.is_unrolled else _lower_loop)(state, loop)
-            elif name in ELEMENTWISE or name == "arith.constant":
-                results = [_lower_elementwise(state, operation)]
-            else:
-                cause = f"'{name}' cannot be lowered to NVVM."
-                raise Error(source_of(operation.location), cause, "Run the passes before this one.")
-        state.tiles |= zip(operation.results, results, strict=True)
+        if operation.name in SLICED and not any(_awaits(each, run) for each in operation.operands):
+            run.append(operation)
+        elif operation.name not in DECLARATIONS:
+            lower_in_slices(state, run)
+            run = [operation] if operation.name in SLICED else []
+            if not run:
+                with operation.location:
+                    state.tiles |= zip(operation.results, _lower(state, operation), strict=True)
+    lower_in_slices(state, run)
+
+
+def _awaits(value: ir.Value, run: Sequence[ir.Operation]) -> bool:
+    """Whether it is the result of a fold, which is whole only once its run has ended."""
+    return getattr(value.owner, "name", "") == tile.Fold.NAME and value.owner in run
+
+
+def _lower(state: State, operation: ir.Operation) -> list[Registers]:
+    if (name := operation.name) in RULES:
+        return RULES[name](state, DEFINITIONS[name](operation))
+    if name == tile.Loop.NAME:
+        loop = tile.Loop(operation)
+        return (_unroll if loop.is_unrolled else _lower_loop)(state, loop)
+    cause = f"'{name}' cannot be lowered to NVVM."
+    raise Error(source_of(operation.location), cause, "Run the passes before this one.")
 
 
 def _needs_peers(operation: ir.Operation) -> bool:
     names = {operation.name, *(each.name for each in nested(operation))}
     return bool(names & {tile.Role.NAME, tile.Reduce.NAME})
-
-
-def _lower_elementwise(state: State, operation: ir.Operation) -> Registers:
-    is_tile = isinstance(operation.result.type, ir.ShapedType)
-    points = tile.Tile.of(operation.result).registers if is_tile else [()]
-    operands = [[state.tiles[each][point] for point in points] for each in operation.operands]
-    elements = lower_elementwise(state.emit, operation, operands)
-    return dict(zip(points, elements if operands else elements * len(points), strict=True))
 
 
 def _unroll(state: State, loop: tile.Loop) -> list[Registers]:

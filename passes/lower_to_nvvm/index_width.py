@@ -8,6 +8,7 @@ from warpfuse.dialects import tile
 from warpfuse.dialects.expr import ONE, Call, Expr, product
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.kernel import Addressed, Conditional
+from warpfuse.dialects.layout import THREAD
 from warpfuse.dialects.nest import axis_name
 from warpfuse.dialects.schedule import BLOCK
 
@@ -34,7 +35,7 @@ def index_bits(kernel: tile.Kernel, facts: Facts) -> int:
             return left // right + ONE if right.is_constant or left.divided_exactly(right) else left
         return right
 
-    largest[BLOCK] = size(kernel.grid)
+    largest[BLOCK], largest[THREAD] = size(kernel.grid), Expr.of(kernel.threads)
     for loop in tile.Loop.within(kernel):
         largest[loop.counter] = size(loop.count)
     accesses = Addressed.within(kernel)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mlir import ir
@@ -17,6 +18,7 @@ WORD_BYTES = 4
 class Packed(NamedTuple):
     word: ir.Value
     byte: int
+    one: ir.Value | None = None  # A factor of 1 that hides from the assembler what it has seen.
 
 
 class Counted(NamedTuple):
@@ -40,7 +42,7 @@ def scalar(emit: Emitter, element: Element, dtype: DType) -> ir.Value:
         return emit.by("arith.addi", element.base, element.step)
     if not isinstance(element, Packed):
         return element
-    word, byte = element
+    word, byte, _ = element
     if dtype.kind == "bool":
         return emit.compare("ne", emit.by("arith.andi", word, 0xFF << 8 * byte), 0)
     shifted = emit.by("arith.shrui", word, 8 * byte) if byte else word
@@ -73,8 +75,20 @@ def to_words(emit: Emitter, elements: Sequence[Element], dtype: DType) -> list[i
         halves = (half for each in whole for half in (each, emit.by("arith.shrui", each, 32)))
         return [emit.resize(half, emit.i32) for half in halves]
     places = (packed(emit, each) for each in elements)
-    wanted = [Packed(word, byte + i) for word, byte in places for i in range(size)]
+    wanted = [Packed(word, byte + i) for word, byte, _ in places for i in range(size)]
     return [_gather(emit, wanted[i : i + WORD_BYTES]) for i in range(0, len(wanted), WORD_BYTES)]
+
+
+@contextlib.contextmanager
+def or_zeros(emit: Emitter, condition: ir.Value, count: int) -> Iterator[list[ir.Value]]:
+    """A branch that fills a list with words. After it the list holds those, or else zeros."""
+    zeros = [emit.constant(0, emit.i32)] * count
+    branch = ir.Operation.create("scf.if", [emit.i32] * count, [condition], regions=2)
+    words: list[ir.Value] = []
+    with emit.region(branch.regions[0], words):
+        yield words
+    with emit.region(branch.regions[1], zeros):
+        words[:] = branch.results
 
 
 def _gather(emit: Emitter, wanted: Sequence[Packed]) -> ir.Value:
@@ -83,7 +97,7 @@ def _gather(emit: Emitter, wanted: Sequence[Packed]) -> ir.Value:
     if len(words) > 2:
         halves = _gather(emit, wanted[:2]), _gather(emit, wanted[2:])
         return _gather(emit, [Packed(half, byte) for half in halves for byte in (0, 1)])
-    picks = [WORD_BYTES * words.index(word) + byte for word, byte in wanted]
+    picks = [WORD_BYTES * words.index(word) + byte for word, byte, _ in wanted]
     if picks == list(range(len(picks))):
         return words[0]
     selector = emit.constant(sum(pick << 4 * i for i, pick in enumerate(picks)), emit.i32)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mlir import ir
 
@@ -18,7 +18,6 @@ from warpfuse.dialects.tile.registers import MBARRIER_BYTES
 from warpfuse.passes.lower_to_nvvm import barriers, ptx
 from warpfuse.passes.lower_to_nvvm.combining import Components, combine, neutral, pairwise
 from warpfuse.passes.lower_to_nvvm.emit import Emitter
-from warpfuse.passes.lower_to_nvvm.global_memory import Site
 from warpfuse.passes.lower_to_nvvm.packing import (
     WORD_BYTES,
     Registers,
@@ -28,7 +27,8 @@ from warpfuse.passes.lower_to_nvvm.packing import (
     to_words,
 )
 from warpfuse.passes.lower_to_nvvm.shared_memory import load_words, store_words
-from warpfuse.passes.lower_to_nvvm.state import State
+from warpfuse.passes.lower_to_nvvm.sites import Site
+from warpfuse.passes.lower_to_nvvm.state import Slices, State
 
 BATCH = 16
 FEW_SENDERS = 4  # Each thread reads so many itself, which is quicker than shuffling.
@@ -37,13 +37,10 @@ FEW_SENDERS = 4  # Each thread reads so many itself, which is quicker than shuff
 class _Combiner:
     """Combines the states of all the kinds of one operation."""
 
-    def __init__(self, state: State, op: tile.Fold | tile.Merge | tile.Reduce) -> None:
+    def __init__(self, state: State, op: tile.Fold | tile.Neutral | tile.Reduce) -> None:
         self.emit, self.kinds, self.result = state.emit, op.kinds, tile.Tile.of(op.result)
         self.dtype = dtype = self.result.dtype
-        self.operands = [
-            {point: scalar(self.emit, each, dtype) for point, each in state.tiles[operand].items()}
-            for operand in op.operands
-        ]
+        self.operands = [state.tiles[each] for each in op.operands]
         type_ = scalar_type(self.emit, dtype)
         self.neutral = [self.emit.constant(v, type_) for k in op.kinds for v in neutral(k, dtype)]
 
@@ -59,10 +56,12 @@ class _Combiner:
             v for kind, own in grouped for v in combine(self.emit, kind, self.dtype, own, across)
         ]
 
+    def state(self, point: Point, first: int = 0) -> list[ir.Value]:
+        """The state that the operands hold at a point, from the `first` of them on."""
+        own = self.operands[first : first + len(self.neutral)]
+        return [scalar(self.emit, each[point], self.dtype) for each in own]
+
     def fold(self, states: Sequence[Sequence[ir.Value]]) -> list[ir.Value]:
-        """A kind of several values goes over its terms twice, so it takes a few at a time."""
-        if len(self.neutral) > 1 and len(states) > 1.5 * BATCH:
-            states = [self.fold(states[i : i + BATCH]) for i in range(0, len(states), BATCH)]
         return self(list(zip(*states, strict=True)))
 
     def transposed(self, by_point: dict[Point, list[ir.Value]]) -> list[Registers]:
@@ -75,27 +74,40 @@ class _Combiner:
         return value
 
 
-def lower_fold(state: State, op: tile.Fold) -> list[Registers]:
-    combiner, site, axes = _Combiner(state, op), Site(state, op), op.axes
-    edges = site.edges(axes)
-    members = collections.defaultdict(list)
-    for point in op.tile.registers:
-        inside = site.test(edges, point)
-        pairs = zip(combiner.operands, combiner.neutral, strict=True)
-        kept = tuple(each * (axis not in axes) for axis, each in enumerate(point))
-        members[kept].append(
-            [state.emit.select(inside, each[point], empty) for each, empty in pairs]
-        )
-    return combiner.transposed({point: combiner.fold(each) for point, each in members.items()})
+def lower_fold(state: State, op: tile.Fold, slices: Slices) -> Iterator[None]:
+    combiner, site, axes, emit = _Combiner(state, op), Site(state, op), op.axes, state.emit
+    size, edges = len(combiner.neutral), site.edges(axes)
+    # A kind of several values pays for each combination, so its terms wait for company.
+    batch, pending = BATCH if size > 1 else 1, collections.defaultdict(list)
+    for points in slices:
+        alike = collections.defaultdict(list)
+        for point in points:
+            kept = tuple(each * (axis not in axes) for axis, each in enumerate(point))
+            if kept not in pending:
+                pending[kept] = (
+                    [combiner.state(kept, size)] if len(combiner.operands) > size else []
+                )
+            alike[kept, site.undecided(edges, point)].append(combiner.state(point))
+        for (kept, conditions), states in alike.items():
+            if (inside := emit.all_of(conditions)) is not None:
+                # Elements that exist together are left out together.
+                before = [pending[kept].pop()] if size == 1 and pending[kept] else []
+                pairs = zip(
+                    combiner.fold(before + states), *before or [combiner.neutral], strict=True
+                )
+                states = [[emit.select(inside, *pair) for pair in pairs]]
+            pending[kept] += states
+            if len(pending[kept]) >= batch:
+                pending[kept] = [combiner.fold(pending[kept])]
+        yield
+    folded = combiner.transposed({kept: combiner.fold(each) for kept, each in pending.items()})
+    for result, registers in zip(op.operation.results, folded, strict=True):
+        state.tiles[result] |= registers
 
 
-def lower_merge(state: State, op: tile.Merge) -> list[Registers]:
+def lower_neutral(state: State, op: tile.Neutral) -> list[Registers]:
     combiner = _Combiner(state, op)
-    size, merged = len(combiner.neutral), {}
-    for point in combiner.result.registers:
-        states = [[each[point] for each in combiner.operands[i::size]] for i in range(size)]
-        merged[point] = combiner(states) if op.operands else combiner.neutral
-    return combiner.transposed(merged)
+    return combiner.transposed(dict.fromkeys(combiner.result.registers, combiner.neutral))
 
 
 def lower_reduce(state: State, op: tile.Reduce) -> list[Registers]:
@@ -106,7 +118,7 @@ def lower_reduce(state: State, op: tile.Reduce) -> list[Registers]:
         if digit.level == "lane" and digit.axis in op.axes
         for bit in range(digit.size.bit_length() - 1)
     ]
-    states = {p: combiner([[each[p]] for each in combiner.operands], lanes) for p in held.registers}
+    states = {p: combiner([[each] for each in combiner.state(p)], lanes) for p in held.registers}
     if op.senders > 1:
         exchange = _Exchange(state, op, combiner)
         exchange.send(list(states.values()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlir import ir
@@ -9,13 +10,15 @@ from mlir import ir
 from warpfuse.dialects import tile
 from warpfuse.dialects.expr import ZERO, Expr
 from warpfuse.dialects.facts import Facts
-from warpfuse.dialects.layout import THREAD
+from warpfuse.dialects.layout import THREAD, Point
 from warpfuse.dialects.plan import Parameter
 from warpfuse.dialects.target import WARP
 from warpfuse.passes.lower_to_nvvm.emit import Emitter, Predicate
 from warpfuse.passes.lower_to_nvvm.packing import Registers
 
 GROUP = "_group"  # The number of a thread's warpgroup in its team, where products need it.
+
+type Slices = Sequence[Sequence[Point]]  # A thread's elements, in the turns that they take.
 
 
 @dataclass
@@ -33,6 +36,16 @@ class State:
 
     def argument(self, buffer: str) -> ir.Value:
         return self.parameters[Parameter(buffer=buffer)]
+
+    def address(
+        self, buffer: str, index: Expr, gathered: Mapping[str, ir.Value] = {}
+    ) -> tuple[ir.Value, int]:
+        """A pointer that a thread's vectors can share, and the bytes from it to this element."""
+        emit, size = self.emit, self.facts.buffers[buffer].dtype.itemsize
+        near = index.offset if abs(index.offset) < 1 << 19 else 0
+        elements = emit.resize(emit.expr(index - near, gathered), emit.i64, signed=True)
+        pointer = self.advanced(self.argument(buffer), emit.by("arith.muli", elements, size))
+        return pointer, near * size
 
     def shared(self, offset: Expr | int | ir.Value) -> ir.Value:
         """A pointer to a byte of shared memory."""

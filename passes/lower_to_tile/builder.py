@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from mlir import ir
 
@@ -27,9 +27,10 @@ from warpfuse.dialects.nest import (
     Nest,
     reduced_axes,
 )
-from warpfuse.dialects.schedule import CHUNK, TRIP, Schedule
+from warpfuse.dialects.schedule import BLOCK, CHUNK, TRIP, Schedule
 from warpfuse.dialects.tile import Tile
 from warpfuse.passes.axes import stride
+from warpfuse.passes.lower_to_tile.prefetch import prefetch
 from warpfuse.passes.matmul.geometry import geometry_of
 
 PLACED = {READ: tile.Load, COORDINATE: tile.Coordinate, INSIDE: tile.Inside, CHECKED: tile.Checked}
@@ -37,6 +38,8 @@ PLACED = {READ: tile.Load, COORDINATE: tile.Coordinate, INSIDE: tile.Inside, CHE
 # The nodes that are components of one reduction's state.
 type Reduction = list[Node]
 type States = list[list[ir.Value]]
+
+BEFORE = [False]
 
 
 class Builder:
@@ -46,13 +49,20 @@ class Builder:
         self.values: collections.ChainMap[Node, ir.Value] = collections.ChainMap()
         self.in_loop = False
         self.axes = nest.axes
-        reductions = collections.defaultdict(list)
-        for fold in nest.of_kind(FOLD):
-            reductions[fold.attributes["kind"], fold.operands, reduced_axes(fold)].append(fold)
-        self.reductions: list[Reduction] = list(reductions.values())
+        self.reductions = nest.reductions
 
     def build(self) -> None:
+        block, ahead = Expr.of(BLOCK), self.schedule.lookahead
+        started = self.geometry.grid - 1 - block if self.schedule.backwards else block
+        if self.schedule.head_start:
+            self._prefetch({TRIP: ZERO}, self.schedule.head_start - 1 - started)
         if not self.schedule.loop:
+            if not BEFORE[0]:
+                self._read(self._streamed_axes(), among=self._early_reads())
+            if ahead:
+                later = block - ahead if self.schedule.backwards else block + ahead
+                self._prefetch({BLOCK: later}, self.geometry.grid - 1 - started - ahead)
+            self._read(self._streamed_axes(), among=self._early_reads())
             return self._build_tile(self.reductions, self.nest.writes)
         accumulates = self.geometry.accumulates
         carried = [each for each in self.reductions if accumulates(reduced_axes(each[0]))]
@@ -60,6 +70,10 @@ class Builder:
         self._read(frozenset(self.schedule.loop) | self._streamed_axes())
         self.in_loop = True
         with self._loop(TRIP, self.geometry.trips, carried) as states:
+            self._read(self._streamed_axes(), among=self._early_reads())
+            if ahead:
+                later = Expr.of(TRIP) + ahead
+                self._prefetch({TRIP: later}, self.geometry.trips - 1 - later)
             rest = [each for each in self.reductions if each not in carried]
             self._build_tile(rest, [each for each in self.nest.writes if each not in late])
         self.in_loop = False
@@ -71,7 +85,6 @@ class Builder:
     def _build_tile(self, reductions: Sequence[Reduction], writes: Sequence[Node]) -> None:
         """Phase by phase. A streamed row is gone over once for each, and once more to write."""
         streamed, phase_of = self._streamed_axes(), self.nest.phase
-        self._read(streamed, among=self._early_reads())
         along = [each for each in writes if self.axes[each] & streamed]
         last = max((phase_of[each] for each in along), default=0)
         if any(self.facts.buffers[each.attributes["buffer"]].role == "argument" for each in along):
@@ -84,7 +97,9 @@ class Builder:
             late = along if phase == last else []
             if phase and self.schedule.recompute:
                 self._forget_row()
-            # Folding before a write's branches lets the assembler interleave the two.
+                self._read(
+                    streamed, [n for n in self.nest.nodes if phase in self.nest.needed_in[n]]
+                )
             whole = [each for each in due if each not in chunked]
             folded = [self._fold(each) for each in whole]
             for write in writes:
@@ -101,6 +116,10 @@ class Builder:
                         self._write(write)
                 self._reduce(chunked, states)
             self._reduce(whole, folded)
+
+    def _prefetch(self, counters: Mapping[str, Expr], exists: Expr) -> None:
+        origin = [each.substitute(counters) for each in self.geometry.origin(True, False)]
+        prefetch(self.nest, self.geometry, self.facts, origin, exists)
 
     def _early_reads(self) -> list[Node]:
         """To save registers, a broadcast operand waits for the phase that needs it."""
@@ -140,19 +159,17 @@ class Builder:
     @contextlib.contextmanager
     def _loop(self, counter: str, count: Expr, reductions: Sequence[Reduction]) -> Iterator[States]:
         """A loop that ends by folding into the reductions. Their states are filled in after it."""
-        neutral = [self._merge(each, []) for each in reductions]
+        neutral = [self._neutral(each) for each in reductions]
         loop = tile.Loop.create(counter, count, [value for state in neutral for value in state])
         states: States = []
         self.values = self.values.new_child()
         with loop.inside():
             yield states
-            carried, merged = iter(loop.carried), []
+            carried, folded = iter(loop.carried), []
             for reduction, state in zip(reductions, neutral, strict=True):
-                merged += self._merge(
-                    reduction, [next(carried) for _ in state] + self._fold(reduction)
-                )
+                folded += self._fold(reduction, [next(carried) for _ in state])
         self.values = self.values.parents
-        results = iter(loop.carry(merged))
+        results = iter(loop.carry(folded))
         states += [[next(results) for _ in state] for state in neutral]
 
     def _tile(self, node: Node, axes: Axes | None = None, layout: Layout | None = None) -> Tile:
@@ -225,17 +242,17 @@ class Builder:
         type_ = self._tile(fold, self.nest.spanned(fold), layout).type
         return [type_] * len(fold.operands), (fold.attributes["kind"],)
 
-    def _fold(self, reduction: Reduction) -> list[ir.Value]:
+    def _fold(self, reduction: Reduction, before: Sequence[ir.Value] = ()) -> list[ir.Value]:
         fold, (types, kinds) = reduction[0], self._folded(reduction)
         spanned = self.nest.spanned(fold)
         details = {"kinds": kinds, "axes": fold.attributes["axes"], "origin": self._origin(spanned)}
         with to_location(fold.source):
             state = [self._grown(each, spanned) for each in fold.operands]
-            return list(tile.Fold.create(state, types, **details).operation.results)
+            return list(tile.Fold.of(state, before, types, **details).operation.results)
 
-    def _merge(self, reduction: Reduction, states: Sequence[ir.Value]) -> list[ir.Value]:
+    def _neutral(self, reduction: Reduction) -> list[ir.Value]:
         types, kinds = self._folded(reduction)
-        return list(tile.Merge.create(states, types, kinds=kinds).operation.results)
+        return list(tile.Neutral.create([], types, kinds=kinds).operation.results)
 
     def _reduce(self, reductions: Sequence[Reduction], states: States) -> None:
         """Reductions of one shape share their exchange."""

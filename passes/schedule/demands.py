@@ -24,7 +24,7 @@ from warpfuse.dialects.nest import (
     reduced_axes,
 )
 from warpfuse.dialects.target import VECTOR_BYTES
-from warpfuse.dialects.vectors import global_vector
+from warpfuse.dialects.vectors import REALIGNING_GAIN, global_vector, realigned_vector
 from warpfuse.passes.axes import LARGE_SHARE, stride, traffic
 from warpfuse.passes.copy_engine import as_strided, tma_obstacle
 
@@ -55,6 +55,7 @@ class Stream:
     bytes: int
     contiguous: int | None  # The axis with stride 1.
     vector: int  # Along that axis.
+    realigned: bool  # Whether each vector is cut out of two aligned ones.
     dense: bool  # Whether one run along that axis ends where the next begins.
     uniform: bool  # Whether neighbours along the kernel's inner axis share an element.
     copy_axes: tuple[int, ...]  # Innermost first, if the copy engine can move it.
@@ -112,23 +113,25 @@ def demands_of(nest: Nest, facts: Facts, whole: Axes) -> tuple[Demands, Expr]:
     streams = {}
     for node, count in moved.items():
         access, axis, size = Access.of(node, nest), contiguous[node], node.dtype.itemsize
-        vector, dense = 1, False
+        vector, realigned, dense = 1, False, False
         if axis is not None:
             run, start = (full, -shift) if axis == inner else (VECTOR_BYTES // size, ZERO)
             vector = global_vector(access, axis, run, facts, start)
+            cut = realigned_vector(access, axis, run, facts)
+            vector, realigned = (cut, True) if cut >= REALIGNING_GAIN * vector else (vector, False)
             dense = nest.extents[axis].evaluate(facts.examples) in strides[node].values()
         uniform = strides[node].get(inner) == 0 and not node.operands
         wanted = facts.settings.tma is not False and (facts.settings.tma or node.op == READ)
         copyable = wanted and not tma_obstacle(access, nest.extents, facts)
         array = as_strided(access, facts) if copyable and not shift else None
-        how = axis, vector, dense, uniform, array.axes if array else (), len(nest.needed_in[node])
+        copy_axes, passes = array.axes if array else (), len(nest.needed_in[node])
+        how = axis, vector, realigned, dense, uniform, copy_axes, passes
         streams[node] = Stream(nest.axes[node], size, access.writes, count, *how)
 
-    vector = max((streams[each].vector for each in along), default=1)
-    states = {(f.attributes["kind"], f.operands, reduced_axes(f)): f for f in nest.of_kind(FOLD)}
+    vector = _common_vector([streams[each] for each in along])
     reductions = (
-        Reduction(reduced, nest.axes[fold], len(state) * _words(fold), nest.phase[fold])
-        for (_, state, reduced), fold in states.items()
+        Reduction(reduced_axes(f), nest.axes[f], len(f.operands) * _words(f), nest.phase[f])
+        for f, *_ in nest.reductions
     )
     demands = Demands(
         tuple(map(facts.typical, nest.extents)),
@@ -143,6 +146,14 @@ def demands_of(nest: Nest, facts: Facts, whole: Axes) -> tuple[Demands, Expr]:
         *(_arithmetic(nest, facts, streams, inner, vector, again) for again in (False, True)),
     )
     return demands, shift
+
+
+def _common_vector(streams: Sequence[Stream]) -> int:
+    """The run that suits accesses along one axis. Narrow ones want their neighbours in lanes."""
+    widest = max((each.vector for each in streams), default=1)
+    if all(each.vector == widest for each in streams if each.writes):
+        return widest
+    return max(each.vector for each in streams if not each.realigned)
 
 
 def _aligning_shift(

@@ -48,16 +48,12 @@ def split_partials(nest: Nest, geometry: Geometry, facts: Facts) -> tuple[Nest, 
     scalars, finishers = Scalars(), []
     for reduced, epilogue in writes.items():
         part, parts = geometry.part(reduced or ())
-        states: dict[tuple[object, ...], list[Node]] = {}
+        needed = frozenset().union(*(nest.folds_before[write] for write in epilogue))
         finished: dict[Node, Node] = {}
-        for fold in nest.of_kind(FOLD):
-            if not any(fold in nest.folds_before[write] for write in epilogue):
-                continue
-            key = fold.attributes["kind"], fold.operands
-            if key not in states:
-                stores, states[key] = _through_memory(nest, fold, part, parts, scalars, facts)
-                own += stores
-            finished[fold] = scalars.copy(fold, states[key], axes=(nest.rank,))
+        for folds in (each for each in nest.reductions if needed.intersection(each)):
+            stores, state = _through_memory(nest, folds[0], part, parts, scalars, facts)
+            own += stores
+            finished |= {fold: scalars.copy(fold, state, axes=(nest.rank,)) for fold in folds}
         rewrite = functools.partial(_replaced, finished, scalars)
         finisher = Nest((*nest.extents, parts), tuple(epilogue)).mapped(rewrite)
         finishers.append(normalize_axes(finisher, facts))

@@ -10,7 +10,6 @@ from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.layout import Digit, Layout
 from warpfuse.dialects.nest import DOT, FOLD, Nest
 from warpfuse.dialects.schedule import Schedule
-from warpfuse.dialects.target import VECTOR_BYTES
 from warpfuse.passes.axes import traffic
 from warpfuse.passes.schedule.candidates import Candidate, candidates
 from warpfuse.passes.schedule.cost import LAUNCH_NS, LOAD_NS
@@ -31,12 +30,12 @@ class Option:
 
     def schedule(self) -> Schedule:
         candidate, demands, tiling = self.candidate, self.demands, self.candidate.tiling
-        sizes = (each.itemsize for each in demands.streams if each.contiguous == demands.cross)
+        across = [each for each in demands.streams if each.contiguous == demands.cross]
         turns = [Digit("block", size, axis) for axis, size in enumerate(demands.turns)]
         return Schedule(
             Layout.of([*turns, *tiling.layout().digits]),
             demands.inner,
-            tiling.turned(VECTOR_BYTES // next(sizes)) if tiling.crossed else None,
+            tiling.turned(across[0].vector) if tiling.crossed else None,
             tiling.row,
             tiling.cluster,
             tiling.streamed,

@@ -26,6 +26,7 @@ type Array = Any
 SECTOR_BYTES = 32
 L1_BYTES = 1 << 15  # What a broadcast operand can count on keeping beside the streams.
 EDGE_INSTRUCTIONS = 8  # For each element of a vector that a row may begin or end in.
+REALIGN_INSTRUCTIONS = 16  # For each vector.
 BASE_REGISTERS = 20
 
 
@@ -147,7 +148,9 @@ class Work:
             if each.uniform:
                 cost = 4 / demands.vector
             elif each.contiguous == demands.inner:
-                cost = 3 / min(each.vector, demands.vector)
+                cost = (3 + REALIGN_INSTRUCTIONS * each.realigned) / min(
+                    each.vector, demands.vector
+                )
             else:  # Each lane along the inner axis is in another cache line.
                 cost = 2 * self.lanes[demands.inner] if demands.inner in each.axes else 3
             run = np.minimum(self.run[each.contiguous or 0], VECTOR_BYTES // each.itemsize)
@@ -175,7 +178,7 @@ class Work:
             lines = np.ceil(spread / LINE_BYTES) if is_along else self.lanes[inner]
             if each.uniform or inner not in each.axes:
                 lines, vector = 1, self.demands.vector if each.uniform else 1
-            lines = lines * over(self.lanes, each.axes - {inner}) / vector
+            lines = lines * over(self.lanes, each.axes - {inner}) / vector * (1 + each.realigned)
             lines = np.where(self.is_turned(each), 3 * each.itemsize * WARP / LINE_BYTES, lines)
             often = np.where(self.varies(each) | ~self.looped, self.passes(each), 1 / trips)
             total = total + self._per_chunk(each.axes) * lines * often

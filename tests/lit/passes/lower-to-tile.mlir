@@ -43,7 +43,7 @@
 
 // CHECK: scf.for {{.*}} iter_args
 // CHECK: "tile.load"{{.*}}origin = ["4*_block", "128*_chunk"]
-// CHECK: "tile.merge"
+// CHECK: "tile.fold"{{.*}}operandSegmentSizes = array<i32: 1, 1>
 // CHECK: tile.counter = "_chunk"
 // CHECK: "tile.reduce"
 // CHECK: name = "a_streamed_row"

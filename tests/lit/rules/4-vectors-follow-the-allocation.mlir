@@ -8,8 +8,10 @@
     %dense = "tile.load"() {buffer = "dense", index = "128*i0 + i1", origin = [0, 0]} : () -> !tile
     // CHECK: buffer = "even_pitch", {{.*}} vector = 2 : i64
     %even_pitch = "tile.load"() {buffer = "even_pitch", index = "130*i0 + i1", origin = [0, 0]} : () -> !tile
-    // CHECK: buffer = "odd_pitch", {{.*}} vector = 1 : i64
+    // CHECK: buffer = "odd_pitch", {{.*}} realigned = true, vector = 4 : i64
     %odd_pitch = "tile.load"() {buffer = "odd_pitch", index = "129*i0 + i1", origin = [0, 0]} : () -> !tile
+    // CHECK: buffer = "odd_and_written", {{.*}}], vector = 1 : i64
+    %odd_and_written = "tile.load"() {buffer = "odd_and_written", index = "129*i0 + i1", origin = [0, 0]} : () -> !tile
     // CHECK: buffer = "half_aligned", {{.*}} vector = 2 : i64
     %half_aligned = "tile.load"() {buffer = "half_aligned", index = "128*i0 + i1", origin = [0, 0]} : () -> !tile
     // CHECK: buffer = "columns", {{.*}} vector = 1 : i64
@@ -21,6 +23,7 @@
   {name = "dense", role = "argument", dtype = "float32", shape = [4, 128], strides = [128, 1]},
   {name = "even_pitch", role = "argument", dtype = "float32", shape = [4, 128], strides = [130, 1]},
   {name = "odd_pitch", role = "argument", dtype = "float32", shape = [4, 128], strides = [129, 1]},
+  {name = "odd_and_written", role = "argument", dtype = "float32", shape = [4, 128], strides = [129, 1], written = true},
   {name = "half_aligned", role = "argument", dtype = "float32", shape = [4, 128], strides = [128, 1], align = 8},
   {name = "columns", role = "argument", dtype = "float32", shape = [4, 128], strides = [1, 4]}
 ]} : () -> ()

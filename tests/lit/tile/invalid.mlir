@@ -167,7 +167,7 @@
   "tile.kernel"() ({
     %x = arith.constant dense<1.0> : !tile
     // expected-error @below {{has the kind 'mean'}}
-    %y = "tile.fold"(%x) {kinds = ["mean"], axes = [1], origin = [0, 0]} : (!tile) -> !tile
+    %y = "tile.fold"(%x) {kinds = ["mean"], axes = [1], origin = [0, 0], operandSegmentSizes = array<i32: 1, 0>} : (!tile) -> !tile
     gpu.yield
   }) {name = "k", extents = [4, 128], block = [128]} : () -> ()
   gpu.yield
