@@ -7,11 +7,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from warpfuse.dialects.access import Access
 from warpfuse.dialects.expr import ZERO, Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.nest import axes_in, axis_name
-from warpfuse.dialects.shared_layout import LINE_BYTES
+from warpfuse.dialects.shared_layout import LINE_BYTES, round_up
 
 ALIGNMENT = 16
 MAX_RANK = 5
@@ -93,6 +95,11 @@ def tma_obstacle(
     if origin and not facts.is_multiple(origin[inner := array.axes[0]], math.gcd(tile[inner], 16)):
         return "its tiles follow another operand's rows, and may start before its own"
     return None
+
+
+def staging_bytes[T: (int, np.ndarray)](tile_bytes: T, stages: T | int = 1) -> T:
+    """The shared memory that a copy's stages take, each starting on a line."""
+    return round_up(tile_bytes, LINE_BYTES) * stages
 
 
 def tile_obstacle(sides: Sequence[int], itemsize: int) -> str | None:

@@ -11,10 +11,15 @@ from mlir import ir
 from warpfuse.dialects import tile
 from warpfuse.dialects.facts import Facts, facts_of
 from warpfuse.dialects.kernel import PlanOp
-from warpfuse.dialects.shared_layout import round_up
 from warpfuse.dialects.tile.registers import Engine
 from warpfuse.passes.base import Pass
-from warpfuse.passes.copy_engine import ALIGNMENT, MIN_COPY_BYTES, as_strided, tma_obstacle
+from warpfuse.passes.copy_engine import (
+    ALIGNMENT,
+    MIN_COPY_BYTES,
+    as_strided,
+    staging_bytes,
+    tma_obstacle,
+)
 from warpfuse.passes.matmul import engines
 
 # A few long rows are cheaper as plain runs of bytes than through a tensor map.
@@ -97,7 +102,7 @@ def _tile_bytes(op: tile.Transfer | tile.Relayout) -> int:
 def _staging_bytes(op: tile.Transfer, kernel: tile.Kernel) -> int:
     is_ring = isinstance(op, tile.Load) and tile.enclosing_loops(op)
     stages = max(1, kernel.budget.stages) if is_ring else 1
-    return round_up(_tile_bytes(op), 128) * stages + SLACK_BYTES
+    return staging_bytes(_tile_bytes(op), stages) + SLACK_BYTES
 
 
 def _is_few_long_rows(op: tile.Transfer, kernel: tile.Kernel, facts: Facts) -> bool:

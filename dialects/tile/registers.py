@@ -168,7 +168,7 @@ class Combining(Op):
             self.fail(f"must give {size} values for its kinds")
 
 
-class Fold(Combining, Placed, name="tile.fold", operands="states... before...", results="folded..."):
+class Fold(Combining, Placed, name="tile.fold", operands="terms... before...", results="state..."):
     """Combines each thread's own elements along the axes, and any folded state after them."""
 
     axes = Attribute(tuple[int, ...])

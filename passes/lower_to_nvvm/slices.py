@@ -74,8 +74,9 @@ SLICED: Mapping[str, Callable[[State, Any, Slices], Iterator[None]]] = {
 def lower_in_slices(state: State, operations: Sequence[ir.Operation]) -> None:
     ops = [view(each) or each for each in operations]
     points = [_by_slice(_tile_of(each)) for each in ops]
-    # A value that lacks an axis lies at 0 along it, so it comes before all that use it.
-    order = sorted(set().union(*points))
+    # A value that lacks an axis lies at 0 along it, so it comes before all that use it. Going down
+    # the columns first, what the rows share is soon done with.
+    order = sorted(set().union(*points), key=lambda key: key[::-1])
     steps = []
     for operation, op, own in zip(operations, ops, points, strict=True):
         state.tiles |= {result: {} for result in operation.results}

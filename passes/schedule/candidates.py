@@ -30,6 +30,8 @@ class Candidate:
     splits: int
     budget: Budget
     way: Way
+    lookahead: int
+    head_start: int
 
 
 @functools.lru_cache(maxsize=256)
@@ -48,7 +50,7 @@ def candidates(demands: Demands, row: int | None, settings: Settings) -> tuple[C
     work = Work(demands, tiles, ways, settings)
     fit = occupancy(work, settings.target)
     load = load_of(work, fit)
-    possible = fit.possible & ~(work.streamed & work.recompute)
+    possible = fit.possible & ~(work.streamed & (work.recompute | work.prefetch))
     # What the options ask for comes first, wherever some candidate can give it.
     wishes = [work.roles] * bool(settings.warp_specialize)
     if settings.tma:
@@ -61,12 +63,14 @@ def candidates(demands: Demands, row: int | None, settings: Settings) -> tuple[C
     for wish in wishes:
         unmet.append(not (possible & wish).any())
         possible = possible if unmet[-1] else possible & wish
-    times, memory, splits, blocks, stages = np.broadcast_arrays(
+    times, memory, splits, blocks, stages, lookahead, head_start = np.broadcast_arrays(
         np.where(possible, nanoseconds(load, fit, settings.target), np.inf),
         memory_nanoseconds(load, fit, settings.target) * (1 + (fit.spilled > 0)),
         fit.splits,
         fit.blocks_per_sm,
         fit.stages,
+        fit.lookahead,
+        fit.head_start,
     )
     best = np.argsort(times, axis=None, kind="stable")[: min(KEPT, possible.sum())]
     return tuple(
@@ -79,6 +83,8 @@ def candidates(demands: Demands, row: int | None, settings: Settings) -> tuple[C
             int(splits[way, tile]),
             Budget(int(blocks[way, tile]), int(stages[way, tile]), ways[way].role_blocks > 0),
             ways[way],
+            int(lookahead[way, tile]),
+            int(head_start[way, tile]),
         )
         for way, tile in zip(*np.unravel_index(best, times.shape), strict=True)
     )
@@ -92,4 +98,5 @@ def _ways(demands: Demands, row: int | None, settings: Settings) -> list[Way]:
     is_packed = any(each.itemsize < 4 and not each.writes for each in demands.streams)
     has_phases = row is not None and any(each.passes > 1 for each in demands.streams)
     modes = (False, True) if is_packed and has_phases else (False,)
-    return [Way(*shape, recompute) for shape in shapes for recompute in modes]
+    ways = [Way(*shape, recompute) for shape in shapes for recompute in modes]
+    return ways + [way._replace(prefetch=True) for way in ways if not way.role_blocks]

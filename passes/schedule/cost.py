@@ -23,6 +23,9 @@ BLOCK_START_NS = 36
 CLUSTER_START_NS = 360
 RING_START_NS = 610
 LOAD_NS = 890
+PREFETCHED_LOAD_NS = 450
+PREFETCH_COST = 1.15  # Of a byte that is read, since it crosses L2 twice.
+PREFETCHED_DISORDER = 0.5
 SHUFFLE_NS = 2.4
 BARRIER_NS = 13
 CLUSTER_EXCHANGE_NS = 250
@@ -70,6 +73,7 @@ class Load(NamedTuple):
     exchanges: Array
     cluster_doublings: Array
     roles: Array
+    prefetch: Array
 
 
 def load_of(work: Work, fit: Occupancy) -> Load:
@@ -102,6 +106,7 @@ def load_of(work: Work, fit: Occupancy) -> Load:
         exchanges,
         np.log2(work.cluster),
         work.roles,
+        work.prefetch,
     )
 
 
@@ -112,8 +117,10 @@ def memory_nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
     coarseness = np.clip(np.log2(load.bytes / fit.blocks / FINE_BLOCK_BYTES), 0, COARSE_DOUBLINGS)
     drift = np.minimum(fit.trips / 32, 1) * (1 + load.cluster_doublings)
     coarseness = coarseness + PERSISTENCE * drift
-    disorder = 1 + DISORDER * coarseness * np.minimum(3 * load.written_share, 1)
-    return (moved * disorder + CACHED_COST * load.cached_bytes) / bandwidth
+    coarseness = coarseness * np.where(load.prefetch, PREFETCHED_DISORDER, 1)
+    moved = moved * (1 + DISORDER * coarseness * np.minimum(3 * load.written_share, 1))
+    moved = np.maximum(moved, load.prefetch * PREFETCH_COST * load.bytes * (1 - load.written_share))
+    return (moved + CACHED_COST * load.cached_bytes) / bandwidth
 
 
 def nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
@@ -128,7 +135,7 @@ def nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
     busy = np.maximum(issuing, instructions * LONE_WARP_NS) + SHUFFLE_NS * load.shuffles
     busy = busy + BARRIER_NS * load.barriers + CLUSTER_EXCHANGE_NS * load.exchanges
     busy = busy + RESCALE_NS * load.rescales
-    waits = LOAD_NS * load.loads
+    waits = np.where(load.prefetch, PREFETCHED_LOAD_NS, LOAD_NS) * load.loads
     prefetched = np.maximum(
         busy + waits * load.thread_loads * CACHED_WAIT, (busy + waits) / np.maximum(fit.stages, 1)
     )

@@ -39,7 +39,7 @@ INSTRUCTIONS: Mapping[str, tuple[float, float]] = {
     **dict.fromkeys(["arith.divsi", "arith.divui", "arith.remsi", "arith.remui"], (24, 24)),
     "arith.truncf": (0.5, 0.5),
     "math.fma": (1, 1),
-    "exponentials": (2.5, 2.5),
+    "exponentials": (4, 4),
     "moments": (1.25, 1.25),
 }
 LIBRARY_CALL = (20, 20)

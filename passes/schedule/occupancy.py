@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ from warpfuse.passes.schedule.work import Array, Work, over
 MAX_ROLE_BLOCKS = 4
 MIN_STAGES, MAX_STAGES = 2, 4
 BYTES_IN_FLIGHT = 96 << 10  # For each SM. Deeper rings than this needs are slower.
+# As shares of L2: the traffic between a tile's prefetch and its load, and that of a head start.
+LOOKAHEAD, HEAD_START = 1 / 4, 1 / 4
 
 
 class Occupancy(NamedTuple):
@@ -34,6 +37,8 @@ class Occupancy(NamedTuple):
     splits: Array
     blocks: Array
     trips: Array
+    lookahead: Array
+    head_start: Array
 
 
 def occupancy(work: Work, target: Target) -> Occupancy:
@@ -71,8 +76,21 @@ def occupancy(work: Work, target: Target) -> Occupancy:
     splits = np.clip(slots * work.waves // places, 1, looped)
     possible = possible & ((work.waves <= 1) | (2 * splits <= looped))
     stages = np.where(work.roles, stages, bool(work.settings.tma))
-    counts = sms, slots, splits, places * splits, np.ceil(looped / splits)
+    blocks, trips = places * splits, np.ceil(looped / splits)
+    counts = sms, slots, splits, blocks, trips, *_prefetching(work, target, slots, blocks, trips)
     return Occupancy(possible, blocks_per_sm, stages, spilled, *counts)
+
+
+def _prefetching(
+    work: Work, target: Target, slots: Array, blocks: Array, trips: Array
+) -> tuple[Array, Array]:
+    """How far ahead blocks ask L2 for tiles, and how many start by asking for their own."""
+    tiles_in_l2 = target.l2_bytes * blocks * trips / sum(e.bytes for e in work.demands.streams)
+    group = work.cluster * math.prod(work.demands.turns)  # Their tiles lie alike.
+    by_blocks = np.ceil(LOOKAHEAD * tiles_in_l2 / group) * group
+    by_trips = np.clip(np.round(LOOKAHEAD * tiles_in_l2 / np.minimum(slots, blocks)), 1, 2)
+    ahead = np.where(work.looped, by_trips * (trips > 1), by_blocks * (by_blocks < blocks))
+    return ahead * work.prefetch, np.minimum(slots, HEAD_START * tiles_in_l2) * work.prefetch
 
 
 @functools.lru_cache(maxsize=16)

@@ -15,8 +15,9 @@ from warpfuse.passes.schedule.candidates import Candidate, candidates
 from warpfuse.passes.schedule.cost import LAUNCH_NS, LOAD_NS
 from warpfuse.passes.schedule.demands import Demands, demands_of
 from warpfuse.passes.schedule.matmul import product_price
-from warpfuse.passes.schedule.online import online, with_fused_products, without_dots
+from warpfuse.passes.schedule.online import online
 from warpfuse.passes.schedule.partials import possible_rows
+from warpfuse.passes.schedule.sums_of_products import with_fused_products, without_dots
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Option:
             self.shift,
             candidate.budget,
             recompute=candidate.way.recompute,
+            lookahead=candidate.lookahead,
+            head_start=candidate.head_start,
         )
 
 

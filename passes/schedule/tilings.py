@@ -90,6 +90,10 @@ def tilings(demands: Demands, row: int | None, target: Target) -> Iterator[Tilin
         else [1, *(r for r in (2, 4, 8) if r * min(turned) <= VECTOR_BYTES)]
     )
 
+    # A thread that repeats along an axis that an operand lacks reads that operand once.
+    reads = [each.axes for each in demands.streams if len(each.axes) > 1 and inner in each.axes]
+    sharing = [axis for axis in free[1:] if any(axis not in axes for axes in reads)][:1]
+
     widest = max((each.itemsize for each in demands.streams if each.contiguous == inner), default=4)
     line = min(WARP, max(8, LINE_BYTES // (demands.vector * widest)))
     totals = (128, 256, 512) if demands.reductions else (128, 256)
@@ -100,14 +104,17 @@ def tilings(demands: Demands, row: int | None, target: Target) -> Iterator[Tilin
         threads = math.prod(side.threads for side in fixed.values())
         elements = math.prod(side.elements for side in fixed.values())
         spare = {_power_of_two_below(max(1, total // threads)) for total in totals} if free else {1}
-        for more_threads, (run, repeats) in itertools.product(sorted(spare), shapes):
-            if elements * run * repeats > max(most, elements):
-                continue
-            if (rest := _spread(sizes, free, Side(run, more_threads, repeats))) is None:
-                continue
+        wanted = (
+            Side(run, more_threads, repeats)
+            for more_threads, (run, repeats) in itertools.product(sorted(spare), shapes)
+            if elements * run * repeats <= max(most, elements)
+        )
+        for rest in (rest for side in wanted for rest in _spreads(sizes, free, sharing, side)):
             sides = tuple(fixed.get(axis) or rest[axis] for axis in range(len(sizes)))
             can_cross = demands.cross is not None and sides[demands.cross].extent > 1
-            for crossed in [False] * (run == 1) + [True] * can_cross:
+            for crossed in [False] * all(each.run == 1 for each in rest.values()) + [
+                True
+            ] * can_cross:
                 # For a transpose the first axis takes only the lanes of one line.
                 lanes = _lanes(sides, order, line if crossed else WARP)
                 if math.prod(lanes) == WARP:
@@ -196,6 +203,17 @@ def _row_sides(
             if fits and (block, repeats) != (512, 1) and run * repeats <= MAX_ELEMENTS // 2:
                 found[Side(run, threads, repeats), cluster, True] = None
     return iter(found)
+
+
+def _spreads(
+    sizes: Sequence[int], axes: Sequence[int], sharing: Sequence[int], wanted: Side
+) -> Iterator[dict[int, Side]]:
+    if (sides := _spread(sizes, axes, wanted)) is not None:
+        yield sides
+    for axis in (each for each in sharing if 1 < wanted.repeats <= sizes[each]):
+        sides = _spread(sizes, axes, wanted._replace(repeats=1))
+        if sides and sides[axis].extent == 1:
+            yield sides | {axis: Side(repeats=wanted.repeats)}
 
 
 def _spread(sizes: Sequence[int], axes: Sequence[int], wanted: Side) -> dict[int, Side] | None:

@@ -17,7 +17,7 @@ from warpfuse.dialects.nest import Axes
 from warpfuse.dialects.settings import Settings
 from warpfuse.dialects.shared_layout import LINE_BYTES, round_up
 from warpfuse.dialects.target import VECTOR_BYTES, WARP
-from warpfuse.passes.copy_engine import MIN_COPY_BYTES, tile_obstacle
+from warpfuse.passes.copy_engine import MIN_COPY_BYTES, staging_bytes, tile_obstacle
 from warpfuse.passes.schedule.demands import Arithmetic, Demands, PerElement, Reduction, Stream
 from warpfuse.passes.schedule.tilings import Tiling
 
@@ -28,6 +28,7 @@ L1_BYTES = 1 << 15  # What a broadcast operand can count on keeping beside the s
 EDGE_INSTRUCTIONS = 8  # For each element of a vector that a row may begin or end in.
 REALIGN_INSTRUCTIONS = 16  # For each vector.
 BASE_REGISTERS = 20
+SHORT_FORMULA, MOST_TEMPORARIES = 20, 32  # Instructions for an element beyond these need registers.
 
 
 class Way(NamedTuple):
@@ -36,6 +37,7 @@ class Way(NamedTuple):
     waves: int = 0  # With a loop: how many times over its blocks fill the GPU.
     role_blocks: int = 0  # With a producer: how many blocks share an SM.
     recompute: bool = False
+    prefetch: bool = False  # Whether L2 is asked for tiles ahead.
 
 
 class Work:
@@ -51,12 +53,8 @@ class Work:
         self.cluster = np.array([each.cluster for each in tilings])
         self.streamed = np.array([each.streamed for each in tilings])
         self.crossed = np.array([each.crossed for each in tilings])
-        self.waves, self.role_blocks, recompute = np.array(ways).T[:, :, None]
-        self.looped, self.roles, self.recompute = (
-            self.waves > 0,
-            self.role_blocks > 0,
-            recompute > 0,
-        )
+        self.waves, self.role_blocks, *_ = columns = np.array(ways).T[:, :, None]
+        self.looped, self.roles, self.recompute, self.prefetch = columns > 0
 
         turns = np.array(demands.turns)[:, None]
         self.steps = np.ceil(np.array(demands.sizes)[:, None] / self.tile / turns) * turns
@@ -111,19 +109,22 @@ class Work:
             live = live + self.count(each.kept) * each.words
             if each.words > 1:  # Its terms stay, widened, beside those of the next phase.
                 live = np.maximum(live, self.count(each.kept | each.reduced) * ~self.recompute)
-        # What is read before the loop stays, widened.
+        # What is read before the loop stays, widened. So does a run that several elements share.
+        elements = self.elements.prod(axis=0)
         for stream in (each for each in demands.streams if not each.writes):
-            live = live + self.count(stream.axes) / 2 * (self.looped & ~self.varies(stream))
-        # The longer the code, the more of it the assembler interleaves.
-        temporaries = np.minimum(self.instructions / 55, 64) + 8 * demands.shifted
-        temporaries = temporaries + self.crossed * self.elements.prod(axis=0) / 3
-        return BASE_REGISTERS + 1.05 * live + temporaries + 8 * self.looped
+            count, is_hoisted = self.count(stream.axes), self.looped & ~self.varies(stream)
+            shared = np.minimum(count, demands.vector) * (count < elements)
+            live = live + np.where(is_hoisted, count / 2, shared)
+        # The conditions at the ends of a shifted row last from phase to phase.
+        edges = demands.shifted * (8 + 6 * len(self.complete))
+        temporaries = np.clip(self.instructions / elements - SHORT_FORMULA, 0, MOST_TEMPORARIES)
+        return BASE_REGISTERS + live + edges + temporaries + 8 * self.looped
 
     def shared_bytes(self) -> tuple[Array, Array, Array]:
         """What threads need, what is staged once, and what each stage of the ring takes."""
         own, once, ring = 256, 0, 0
         for each, copied in self.copied.items():
-            size = round_up(self.tile_bytes(each), LINE_BYTES) * self.passes(each)
+            size = staging_bytes(self.tile_bytes(each), self.passes(each))
             is_ring = self.varies(each) & (not each.writes)
             own = own + round_up(size, 1024) * self.is_turned(each)
             once, ring = once + size * (copied & ~is_ring), ring + size * (copied & is_ring)

@@ -134,7 +134,12 @@ def permute_bytes(low: Array, high: Array, selector: Array) -> Array:
     return pack(chosen)
 
 
+def extract_forward(low: Array, high: Array, skipped: Array) -> Array:
+    return permute_bytes(low, high, 0x3210 + 0x1111 * (skipped & 3))
+
+
 @decodes("prmt")
 def permute(instruction: Instruction) -> Action:
     name = instruction.choice({"b32"})
-    return instruction.compute(permute_bytes, name, name, name, name)
+    function = extract_forward if instruction.flag("f4e") else permute_bytes
+    return instruction.compute(function, name, name, name, name)
