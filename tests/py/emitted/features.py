@@ -6,6 +6,8 @@ FEATURES = {
     "clusters": lambda kernel, plan: kernel.launch.cluster > 1,
     "TMA": lambda kernel, plan: "cp.async.bulk" in kernel.ptx,
     "roles": lambda kernel, plan: "setmaxnreg" in kernel.ptx,
+    "prefetches": lambda kernel, plan: "prefetch.global.L2" in kernel.ptx,
+    "realigned loads": lambda kernel, plan: "shf.r" in kernel.ptx,
     "tensor cores": lambda kernel, plan: "mma" in kernel.ptx,
 }
 

@@ -24,12 +24,10 @@ def rows(workload, options, small, large):
     return Kind(matrix_case(workload, *small), matrix_case(workload, *large), options)
 
 
-def products(workload, options, *sizes):
+def products(workload, options, *sizes, dtype=wf.bfloat16):
     def case(m, n, k):
         third = (n, k) if workload == "gated_mlp" else (m, n)
-        return Case(
-            "matmul", workload, tuple(Input(s, wf.bfloat16) for s in [(m, k), (n, k), third])
-        )
+        return Case("matmul", workload, tuple(Input(s, dtype) for s in [(m, k), (n, k), third]))
 
     return Kind(*(case(*size) for size in sizes), options)
 
@@ -52,4 +50,10 @@ STRESSED = {
     "matmul, threads": products("linear_residual", "threads", (200, 136, 200), (1000, 1000, 520)),
     "two matmuls": products("gated_mlp", "default", (256, 256, 256), (4096, 1024, 1024)),
     "matmul of few rows": products("linear_residual", "default", (8, 512, 2048), (16, 4096, 4096)),
+    "matmul of odd depth": products(
+        "linear_residual", "default", (512, 512, 601), (2048, 2048, 1001)
+    ),
+    "matmul in float32": products(
+        "linear_residual", "default", (256, 256, 256), (1024, 1024, 1024), dtype=wf.float32
+    ),
 }
