@@ -27,7 +27,7 @@ from warpfuse.pytorch.operators import PRODUCTS, RULES, SCATTERS, VIEWS
 from warpfuse.pytorch.products import why_cublas
 from warpfuse.pytorch.randomness import is_seed
 from warpfuse.pytorch.rules import OUR_TYPE
-from warpfuse.runtime import driver
+from warpfuse.runtime.driver import target_for
 from warpfuse.tracing.checks import MAX_RANK
 
 aten = torch.ops.aten
@@ -48,7 +48,7 @@ def supported_nodes(graph: fx.Graph, options: Options) -> set[fx.Node]:
         possible = {node for node in calls if not obstacles[node]}
         others = {node for node in possible if node.target not in PRODUCTS}
         for node in possible - others:
-            obstacles[node] = why_cublas(node, others, driver.target_for(options.arch))
+            obstacles[node] = why_cublas(node, others, target_for(options.arch))
     ours = {node for node in calls if not obstacles[node]}
     # Arithmetic on a Python number is cheaper in the kernel that uses it than on the host.
     for node in reversed(calls):

@@ -1,21 +1,24 @@
 """Whole models through `torch.compile`, beside eager and Inductor. The weights are random.
 
-    python -m warpfuse.tools.benchmark.models [--parallel] [--json FILE]
+    python -m warpfuse.tools.benchmark.models [--parallel] [--accuracy] [--json FILE]
 
 A training step is forward and backward under bfloat16 autocast, with no optimiser. The batch-1 pass
 is forward only, with bfloat16 weights. Each contender gets a new process and empty caches.
 """
 
 import argparse
-import concurrent.futures
+import contextlib
+import fcntl
 import gc
+import itertools
 import json
 import multiprocessing
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.synchronize import Barrier
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +26,8 @@ import torch
 import torch._dynamo
 import torch._functorch.config
 import transformers
-from filelock import FileLock
+
+type Row = dict[str, Any]
 
 BACKENDS = ("eager", "inductor", "warpfuse")
 
@@ -53,7 +57,13 @@ MODELS = {
         2048,
     ),
     "bert": Model("BertForMaskedLM", {}, 32, 512),
-    "vit": Model("ViTForImageClassification", {"num_labels": 1000}, 128, None),
+    "vit": Model(
+        "ViTForImageClassification",
+        # Left open, the first call would set the problem's type and the second compile again.
+        {"num_labels": 1000, "problem_type": "single_label_classification"},
+        128,
+        None,
+    ),
 }
 
 
@@ -70,29 +80,34 @@ def build(model: Model) -> tuple[torch.nn.Module, dict[str, torch.Tensor]]:
         return architecture(config), {"pixel_values": images, "labels": labels}
 
 
-class Turns:
-    """Lets processes compile side by side, while only one at a time runs on the GPU."""
-
-    def __init__(self, folder: Path) -> None:
-        self.lock, self.waited = FileLock(folder / "gpu.lock"), 0.0
-
-    def take(self, *_: Any) -> None:
-        start = time.perf_counter()
-        self.lock.acquire()
-        self.waited += time.perf_counter() - start
-
-    def give_up(self, *_: Any) -> None:
-        torch.cuda.empty_cache()
-        self.lock.release(force=True)
-
-    def take_once_compiled(self) -> None:
-        # Else a process would sit on its activations while it compiles the backward pass.
-        torch._functorch.config.force_non_lazy_backward_lowering = True
-        torch._dynamo.on_compile_start(self.give_up)
-        torch._dynamo.on_compile_end(self.take)
+def using(backend: str, module: torch.nn.Module) -> Any:
+    return module if backend == "eager" else torch.compile(module, backend=backend, dynamic=False)
 
 
-def seconds_per_call(run: Callable[[], Any], calls: int) -> float:
+def training(model: Model, backend: str) -> Callable[[], None]:
+    module, batch = build(model)
+    forward = using(backend, module)
+
+    def step() -> None:
+        module.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = forward(**batch).loss
+        loss.backward()
+
+    return step
+
+
+def batch_of_one(model: Model, backend: str) -> Callable[[], Any]:
+    module, batch = build(model._replace(batch=1))
+    forward = using(backend, module.to(torch.bfloat16).eval())
+    del batch["labels"]
+    return torch.no_grad()(lambda: forward(**batch))
+
+
+CALLS_PER_SAMPLE = {training: 2, batch_of_one: 10}
+
+
+def seconds_per_call(run: Callable[[], Any], calls: int = 1) -> float:
     torch.cuda.synchronize()
     start = time.perf_counter()
     for _ in range(calls):
@@ -101,81 +116,102 @@ def seconds_per_call(run: Callable[[], Any], calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def timed(run: Callable[[], Any], calls: int, turns: Turns) -> dict[str, float]:
-    waited = turns.waited
-    first = seconds_per_call(run, 1) - (turns.waited - waited)
-    steady = statistics.median(seconds_per_call(run, calls) for _ in range(5))
-    return {"first_s": round(first, 1), "ms": round(1000 * steady, 3)}
+class Lock:
+    """Between processes. The system frees it if its holder dies, so no failure stops the others."""
+
+    def __init__(self, path: Path) -> None:
+        self.file, self.waited = os.open(path, os.O_CREAT), 0.0
+
+    def take(self, *, shared: bool = False) -> None:
+        start = time.perf_counter()
+        fcntl.flock(self.file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        self.waited += time.perf_counter() - start
+
+    def give_up(self) -> None:
+        torch.cuda.empty_cache()  # Whoever is next may need the memory.
+        fcntl.flock(self.file, fcntl.LOCK_UN)
+
+    @contextlib.contextmanager
+    def held(self, *, shared: bool = False) -> Iterator[None]:
+        self.take(shared=shared)
+        yield
+        gc.collect()
+        self.give_up()
 
 
-def train(module: torch.nn.Module, batch: dict[str, torch.Tensor]) -> torch.Tensor:
-    module.zero_grad()
-    with torch.autocast("cuda", torch.bfloat16):
-        loss = module(**batch).loss
-    loss.backward()
-    return loss
+def first_results(model: Model, backend: str, gpu: Lock) -> Iterator[Row]:
+    """Contenders trace side by side, and take turns on the GPU. Waiting does not count."""
+    # Else a process would sit on its activations while it compiles the backward pass.
+    torch._functorch.config.force_non_lazy_backward_lowering = True
+    torch._dynamo.on_compile_start(lambda _: gpu.give_up())
+    torch._dynamo.on_compile_end(lambda _: gpu.take())
+    for task in CALLS_PER_SAMPLE:
+        gpu.waited = 0
+        seconds = seconds_per_call(task(model, backend)) - gpu.waited
+        gc.collect()
+        gpu.give_up()
+        yield {f"{task.__name__}_first_s": round(seconds, 1)}
 
 
-def using(backend: str, module: torch.nn.Module) -> Any:
-    return module if backend == "eager" else torch.compile(module, backend=backend)
+def steady_times(model: Model, backend: str) -> Iterator[Row]:
+    for task, calls in CALLS_PER_SAMPLE.items():
+        run = task(model, backend)
+        seconds_per_call(run, 2)
+        median = statistics.median(seconds_per_call(run, calls) for _ in range(5))
+        yield {f"{task.__name__}_ms": round(1000 * median, 2)}
 
 
-def training(model: Model, backend: str, turns: Turns) -> dict[str, float]:
-    module, batch = build(model)
-    compiled = using(backend, module)
-    figures = timed(lambda: train(compiled, batch), 2, turns)
-    return {**figures, "peak_gib": round(torch.cuda.max_memory_allocated() / 2**30, 1)}
+def times(model: Model, backend: str, folder: Path, start: Barrier) -> Iterator[Row]:
+    machine = Lock(folder / "machine")
+    with machine.held(shared=True):
+        start.wait(timeout=300)  # Else the first could be timed before the last holds its share.
+        if backend != "eager":
+            yield from first_results(model, backend, Lock(folder / "gpu"))
+    with machine.held():  # A batch of one is bound by the host, which must be quiet too.
+        yield from steady_times(model, backend)
 
 
-def batch_of_one(model: Model, backend: str, turns: Turns) -> dict[str, float]:
-    module, batch = build(model._replace(batch=1))
-    compiled = using(backend, module.to(torch.bfloat16).eval())
-    del batch["labels"]
-    with torch.no_grad():
-        return timed(lambda: compiled(**batch), 10, turns)
+def accuracy(model: Model, backend: str, folder: Path, _: Barrier) -> Iterator[Row]:
+    """With dropout off and a batch of two: the relative distance from eager in float32."""
 
-
-def accuracy(model: Model, backend: str, _: Turns) -> dict[str, float]:
-    """With dropout off: how far eager and the backend are from eager in float32."""
-    module, batch = build(model._replace(batch=2))
-
-    def outcome(function: Any, *, autocast: bool) -> dict[str, torch.Tensor]:
-        module.eval().zero_grad()
+    def outcome(backend: str, *, autocast: bool) -> dict[str, torch.Tensor]:
+        module, batch = build(model._replace(batch=2))
         with torch.autocast("cuda", torch.bfloat16, enabled=autocast):
-            output = function(**batch)
+            output = using(backend, module.eval())(**batch)
         output.loss.backward()
         gradients = [each.grad.flatten() for each in module.parameters() if each.grad is not None]
-        module.zero_grad()
         return {"logits": output.logits.detach(), "gradients": torch.cat(gradients)}
 
-    outcomes = {backend: outcome(using(backend, module), autocast=True)}
-    outcomes["eager"], exact = outcome(module, autocast=True), outcome(module, autocast=False)
-    return {
-        f"{name}_{part}": float(f"{(got[part] - exact[part]).norm() / exact[part].norm():.2g}")
-        for name, got in outcomes.items()
-        for part in exact
-    }
+    with Lock(folder / "gpu").held():
+        got, exact = outcome(backend, autocast=True), outcome("eager", autocast=False)
+        for part, right in exact.items():
+            yield {part: float(f"{(got[part] - right).norm() / right.norm():.2g}")}
 
 
-def contend(name: str, backend: str, folder: Path) -> list[dict[str, Any]]:
+def contend(
+    measure: Callable[..., Iterator[Row]], name: str, backend: str, folder: Path, start: Barrier
+) -> None:
     for variable in ("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         os.environ[variable] = tempfile.mkdtemp(dir=folder)
-    tasks: list[tuple[Any, str]] = [(training, backend), (batch_of_one, backend)]
-    if backend == "eager":  # It has time to spare.
-        tasks.append((accuracy, "warpfuse"))
-    turns, rows = Turns(folder), []
-    for task, subject in tasks:
-        if subject == "eager":
-            turns.take()
-        else:
-            turns.take_once_compiled()
-        figures = task(MODELS[name], subject, turns)
-        torch.compiler.reset()
-        gc.collect()
-        turns.give_up()
-        rows.append({"model": name, "task": task.__name__, "backend": subject, **figures})
-        print(json.dumps(rows[-1]), flush=True)
-    return rows
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    row: Row = {"model": name, "backend": backend}
+    for figures in measure(MODELS[name], backend, folder, start):
+        print(name, backend, figures, flush=True)
+        row |= figures
+    (folder / f"{name}-{backend}.json").write_text(json.dumps(row))
+
+
+def summary(rows: Sequence[Row]) -> Iterator[str]:
+    ours = {row["model"]: row for row in rows if row["backend"] == "warpfuse"}
+    ratios: dict[tuple[str, str], list[float]] = {}
+    for row in rows:
+        for figure in row.keys() - {"model", "backend"}:
+            if row["backend"] != "warpfuse" and row["model"] in ours:
+                ratio = row[figure] / ours[row["model"]][figure]
+                ratios.setdefault((figure, row["backend"]), []).append(ratio)
+    for (figure, peer), each in sorted(ratios.items()):
+        mean = statistics.geometric_mean(each)
+        yield f"{figure}, {peer} over warpfuse: {mean:.2f} on average, {min(each):.2f} at least"
 
 
 def main() -> None:
@@ -183,23 +219,27 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
     parser.add_argument("--parallel", action="store_true", help="compile all contenders at once")
+    parser.add_argument("--accuracy", action="store_true", help="measure errors in place of times")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     flags = parser.parse_args()
-    if not torch.cuda.is_available():
+    if not torch.cuda.device_count():
         parser.exit(1, "The benchmark needs an NVIDIA GPU.\n")
-    pairs = [(name, backend) for name in flags.models for backend in flags.backends]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        concurrent.futures.ProcessPoolExecutor(
-            len(pairs) if flags.parallel else 1,
-            multiprocessing.get_context("spawn"),
-            max_tasks_per_child=1,
-        ) as pool,
-    ):
-        runs = [pool.submit(contend, *pair, Path(folder)) for pair in pairs]
-        rows = [row for run in runs for row in run.result()]
+    measure, spawn = accuracy if flags.accuracy else times, multiprocessing.get_context("spawn")
+    contenders = list(itertools.product(flags.models, flags.backends))
+    with tempfile.TemporaryDirectory() as folder:
+        for group in itertools.batched(contenders, len(contenders) if flags.parallel else 1):
+            common = Path(folder), spawn.Barrier(len(group))
+            workers = [spawn.Process(target=contend, args=(measure, *x, *common)) for x in group]
+            for worker in workers:
+                worker.start()
+            for worker in workers:
+                worker.join()
+        rows = [json.loads(file.read_text()) for file in sorted(Path(folder).glob("*.json"))]
+    print(*summary(rows), sep="\n")
     if flags.json:
         flags.json.write_text(json.dumps(rows, indent=1))
+    if len(rows) < len(contenders):
+        parser.exit(1, f"{len(contenders) - len(rows)} of the contenders failed.\n")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 import torch
-from pytorch.harness import evaluate_call
+from pytorch.harness import Reached, evaluate_call
 
 from warpfuse.pytorch.linking import Call
 
@@ -19,6 +19,16 @@ def fresh_start():
 def on_evaluator(monkeypatch):
     """Checks the translation alone: NumPy evaluates each traced region, and nothing is compiled."""
     monkeypatch.setattr(Call, "__call__", evaluate_call)
+
+
+@pytest.fixture
+def first_region(monkeypatch):
+    """Stops a call at its first region, so that its tensors can be large and never touched."""
+
+    def stop(call, *args):
+        raise Reached(call.fused, args)
+
+    monkeypatch.setattr(Call, "__call__", stop)
 
 
 @pytest.fixture

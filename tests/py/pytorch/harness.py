@@ -12,6 +12,10 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 OPTIONS = {"simulate": DEVICE == "cpu"}
 
 
+class Reached(Exception):
+    """Holds a region and its arguments, in place of running it."""
+
+
 def compiled(function, *, dynamic=None, **options):
     options = {**OPTIONS, "fallback": False, **options}
     # Through a new function, since Dynamo skips PyTorch's own.

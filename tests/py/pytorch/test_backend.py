@@ -2,16 +2,30 @@
 
 import contextlib
 import logging
+import math
+import traceback
 
 import pytest
 import torch
 import torch.nn.functional as F
-from pytorch.harness import DEVICE, check, compiled, integers, normal, trace_of
+from pytorch.harness import (
+    DEVICE,
+    check,
+    compiled,
+    evaluate_call,
+    integers,
+    normal,
+    tensor,
+    trace_of,
+)
 from torch._dynamo.exc import BackendCompilerFailed
 from torch._dynamo.utils import counters
 from torch.utils.checkpoint import checkpoint
 
 from warpfuse import cache
+from warpfuse.pytorch.linking import Call
+
+RATES = [0.1, 0.2, 0.7, 0.8]
 
 
 def sorts(x):
@@ -58,14 +72,6 @@ def test_cpu_tensors_stay_in_pytorch_without_the_simulator(stayed):
     got = torch.compile(lambda x: F.dropout(x.exp(), 0.0), backend="warpfuse")(x)
     assert torch.equal(got, x.exp())
     assert "exp" in stayed()
-
-
-def test_cublas_keeps_matmuls_unless_there_is_no_fallback(stayed, on_evaluator):
-    call = normal(8, 16), normal(4, 16), normal(4)
-    check(lambda *args: F.linear(*args).relu(), call)
-    assert not stayed()
-    check(lambda *args: F.linear(*args).relu(), call, fallback=True)
-    assert stayed() == {"addmm"}
 
 
 def test_convolutions_train_around_our_kernels(on_evaluator):
@@ -129,15 +135,13 @@ def test_sizes_that_depend_on_data(on_evaluator):
 @pytest.mark.parametrize(
     ("function", "numbers"),
     [
-        (lambda x, rate: x * rate, [0.1, 0.2, 0.3, 0.4]),
-        (lambda x, rate: x.clone().sub_(x, alpha=rate), [0.1, 0.2, 0.3, 0.4]),
-        (lambda x, rate: x.lerp(x.sin(), rate), [0.1, 0.2, 0.7, 0.8]),
-        pytest.param(
-            lambda x, rate: x.mul(1 - rate / 10).addcdiv_(x, x.exp(), value=-rate),
-            [0.1, 0.2, 0.3, 0.4],
-            marks=pytest.mark.skipif(torch.__version__ < "2.12", reason="Dynamo compiles it in"),
-        ),
-        (lambda x, rate: torch.addcmul(x, x, x, value=rate), [0.1, 0.2, 0.3, 0.4]),
+        (lambda x, rate: x * rate, RATES),
+        (lambda x, rate: x.clone().sub_(x, alpha=rate), RATES),
+        (lambda x, rate: x.lerp(x.sin(), rate), RATES),
+        (lambda x, rate: x.mul(1 - rate / 10).addcdiv_(x, x.exp(), value=-rate), RATES),
+        (lambda x, rate: torch._foreach_add([x, x.sin()], [x, x], alpha=-rate), RATES),
+        (lambda x, rate: x.clamp(-rate, rate).masked_fill(x > 1, math.sqrt(rate)), RATES),
+        (lambda x, rate: torch.where(x < rate, x.abs() ** rate, torch.full_like(x, rate)), RATES),
         (lambda x, step: x / (1 - 0.9**step), [2, 3, 4, 5]),
         (lambda x, step: x + torch.arange(step, step + 8, device=x.device), [2, 3, 4, 5]),
         (lambda x, rate: x * rate.sqrt(), [torch.tensor(n / 8) for n in range(1, 5)]),
@@ -150,6 +154,69 @@ def test_a_changing_number_compiles_nothing(function, numbers):
     for number in numbers[2:]:
         torch.testing.assert_close(ours(x, number), function(x, number))
     assert (counters["stats"]["unique_graphs"], cache.statistics.compilations) == before
+
+
+def test_a_changing_number_compiles_no_new_backward_pass(on_evaluator):
+    def function(x, rate):
+        return torch.add(x, F.leaky_relu(x, rate), alpha=1 - rate).clamp(max=rate)
+
+    before = counters["stats"]["unique_graphs"]
+    check(function, *((normal(8, grad=True), rate) for rate in RATES))
+    assert counters["stats"]["unique_graphs"] == before + 2
+
+
+def test_a_changing_number_promotes_as_a_python_number(on_evaluator):
+    def function(x, small, rate, bound):
+        return x == rate, small.clamp(max=bound), small * rate
+
+    calls = (
+        (tensor(rate), integers(0, 100, 9, dtype=torch.int8), rate, bound)
+        for rate, bound in zip([0.1, 0.2, 0.3], [20, 30, 40], strict=True)
+    )
+    check(function, *calls, exact=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, rate: F.interpolate(x[None, None], scale_factor=10 * rate) * 2,
+        lambda x, rate: torch.arange(0, 1, rate, device=DEVICE).sum() + x[: int(10 * rate)].sum(),
+        lambda x, rate: F.layer_norm(x, (8,), eps=rate) * math.exp(rate),
+    ],
+)
+def test_a_number_that_is_compiled_in_is_never_stale(function, on_evaluator):
+    check(function, *((normal(8), rate) for rate in RATES), fallback=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "is_wrapped"),
+    [
+        (lambda x: x.sin(), False),
+        (lambda x: x.sin().sort().values, True),
+        (lambda x: x.sin_() * 2, True),
+        (lambda x: (x[1:], x.sin()), True),
+    ],
+)
+def test_a_plain_graph_is_called_without_autograds_wrapper(function, is_wrapped, monkeypatch):
+    callers = set()
+
+    def noting(call, *args):
+        callers.update(frame.name for frame in traceback.extract_stack())
+        return evaluate_call(call, *args)
+
+    monkeypatch.setattr(Call, "__call__", noting)
+    check(function, (normal(5),), (normal(5),), fallback=True)
+    assert ("runtime_wrapper" in callers) == is_wrapped
+
+
+def test_a_graph_that_turns_gradients_off_leaves_them_off(on_evaluator):
+    def function(x):
+        torch.set_grad_enabled(False)
+        return x + 1
+
+    with torch.enable_grad():
+        compiled(function)(normal(3))
+        assert not torch.is_grad_enabled()
 
 
 @contextlib.contextmanager

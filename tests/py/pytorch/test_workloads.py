@@ -1,14 +1,15 @@
 """The benchmark's workloads, written in PyTorch and compiled with no fallback."""
 
+import re
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 import torch
-from pytorch.harness import DEVICE, OPTIONS
+from pytorch.harness import DEVICE, OPTIONS, Reached
 
 import warpfuse as wf
 from warpfuse.options import Options
-from warpfuse.pytorch.linking import Call
 from warpfuse.tools.benchmark import contenders, fusions
 from warpfuse.tools.benchmark.cases import CASES
 
@@ -31,14 +32,17 @@ def test_a_small_one_is_right(case):
     assert contenders.error_share(results, contenders.right_answers(case, inputs)) <= 1
 
 
-class Reached(Exception):
-    pass
-
-
-def launches(program):
+def outline(program):
+    """Each kernel's launch and its count of each instruction. Registers and order may differ."""
     symbols = program._code.symbols
-    each = (kernel.launch for kernel in program.kernels)
-    return [(x.grid.evaluate(symbols), x.block, x.cluster, x.shared_bytes) for x in each]
+    return [
+        (
+            (launch.grid.evaluate(symbols), launch.block, launch.cluster, launch.shared_bytes),
+            Counter(re.findall(r"^\s*(?:@!?%\w+ )?([a-z][\w.:]+)", kernel.ptx, re.MULTILINE)),
+        )
+        for kernel in program.kernels
+        for launch in [kernel.launch]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -50,15 +54,13 @@ def launches(program):
     ],
     ids=names,
 )
-def test_at_full_size_it_has_the_kernels_of_wf_fuse(case, monkeypatch):
-    def stop(call, *args):
-        raise Reached(call.fused, args)
-
-    monkeypatch.setattr(Call, "__call__", stop)
-    # Memory that is never touched costs nothing.
+def test_at_full_size_it_has_the_kernels_of_wf_fuse(case, first_region):
     inputs = [torch.empty(x.shape, dtype=getattr(torch, x.dtype.name)) for x in case.inputs]
     with pytest.raises(Reached) as reached:
         contenders.backend(case, Options(simulate=True))(*inputs)
     region, args = reached.value.args
     direct = wf.fuse(getattr(fusions, case.workload)).compile(*inputs)
-    assert launches(region.compile(*args)) == launches(direct)
+    assert all(instructions["ret"] for _, instructions in outline(direct))
+    assert outline(region.compile(*args)) == outline(direct)
+    # The one region takes the caller's own tensors, so nothing ran before it.
+    assert {each.data_ptr() for each in args} == {each.data_ptr() for each in inputs}
