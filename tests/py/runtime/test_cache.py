@@ -7,6 +7,7 @@ import random
 import signal
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from pathlib import Path
 
@@ -125,12 +126,16 @@ def test_the_size_cap_evicts_what_was_used_longest_ago(empty_cache, monkeypatch)
 
 
 def test_ctrl_c_during_a_compilation_leaves_nothing_broken(empty_cache, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
     fused, x = simulated(double), whole(8, 16)
+    monkeypatch.setattr(tempfile, "tempdir", str(empty_cache.parent))
     for stage in "run_through", "emit_ptx", "check_register_pool":
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(compiler, stage, lambda *args: signal.raise_signal(signal.SIGINT))
+            patch.setattr(compiler, stage, interrupt)
             fused(x)
-    assert not list(empty_cache.rglob("*.json"))
+    assert not list(empty_cache.parent.iterdir())  # Neither an entry nor a folder of ptxas.
     assert_array_equal(fused(x), x * 2)
 
 
