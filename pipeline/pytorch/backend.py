@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -19,12 +20,15 @@ from warpfuse.options import Options
 from warpfuse.pytorch import simplify
 from warpfuse.pytorch.attention import simplify_attention_masks
 from warpfuse.pytorch.decompositions import decompositions
-from warpfuse.pytorch.linking import Linked, Linker
+from warpfuse.pytorch.linking import BACKWARD, FORWARD, INFERENCE, NESTED, Linked, Linker, Role
 from warpfuse.pytorch.mutation import write_in_place
 from warpfuse.pytorch.padding import sum_the_padded_copies
 from warpfuse.pytorch.partition import partition
 from warpfuse.pytorch.randomness import draw_seeds_together, recompute_masks
 from warpfuse.pytorch.support import device_type, supported_nodes
+
+# These call their graphs on plain tensors. Others, such as flex attention, transform them first.
+_CONTROL_FLOW = ("cond", "while_loop", "invoke_subgraph")
 
 
 def compile_graph(
@@ -42,7 +46,7 @@ def compile_graph(
     direct: list[Linked] = []
 
     def for_inference(graph: fx.GraphModule, inputs: Sequence[Any]) -> Linked:
-        linked = compile_aten_graph(settings, "inference", graph, inputs)
+        linked = compile_aten_graph(settings, INFERENCE, graph, inputs)
         if linked.is_all_ours and _needs_no_wrapper(inputs, example_inputs):
             direct.append(linked)
         return linked
@@ -52,8 +56,8 @@ def compile_graph(
         wrapped = aot_autograd(
             decompositions=decompositions(settings, device_type(settings)),
             partition_fn=_split_forward_from_backward,
-            fw_compiler=functools.partial(compile_aten_graph, settings, "forward"),
-            bw_compiler=functools.partial(compile_aten_graph, settings, "backward"),
+            fw_compiler=functools.partial(compile_aten_graph, settings, FORWARD),
+            bw_compiler=functools.partial(compile_aten_graph, settings, BACKWARD),
             inference_compiler=for_inference,
             keep_inference_input_mutations=True,
         )(module, example_inputs)
@@ -98,17 +102,29 @@ def _split_forward_from_backward(joint: fx.GraphModule, *args: Any, **kwargs: An
 
 
 def compile_aten_graph(
-    options: Options, role: str, module: fx.GraphModule, example_inputs: Sequence[Any]
+    options: Options, role: Role, module: fx.GraphModule, example_inputs: Sequence[Any]
 ) -> Linked:
     # AOTAutograd compiles a backward graph again if it is run with retain_graph.
     graph = fx.Graph()
     graph.output(graph.graph_copy(module.graph, {}))
+    _compile_nested_graphs(options, module, graph)
     simplify.drop_idle_views(graph)
     simplify.merge_duplicates(graph)
     simplify.read_sizes_from_symbols(graph)
     sum_the_padded_copies(graph)
     draw_seeds_together(graph)
-    write_in_place(graph, keeps_outputs_for_backward=role == "forward")
+    write_in_place(graph, keeps_outputs_for_backward=role.outputs_are_saved)
     graph.eliminate_dead_code()
     cut = partition(graph, supported_nodes(graph, options), device_type(options))
     return Linker(cut, options, role).link(module)
+
+
+def _compile_nested_graphs(options: Options, module: fx.GraphModule, graph: fx.Graph) -> None:
+    for node in graph.find_nodes(op="get_attr"):
+        nested = operator.attrgetter(str(node.target))(module)
+        users = {getattr(user.target, "__name__", None) for user in node.users}
+        if isinstance(nested, fx.GraphModule) and users.issubset(_CONTROL_FLOW):
+            node.target = f"{node.target}_compiled"
+            if not hasattr(module, node.target):
+                linked = compile_aten_graph(options, NESTED, nested, ())
+                setattr(module, node.target, linked.unboxed())

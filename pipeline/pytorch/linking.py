@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,6 +31,19 @@ _VIEWS: dict[Any, Any] = {aten.t.default: torch.t, aten.permute.default: torch.p
 # What Inductor's code takes its views with: a chain of any length costs a fifth of one ATen call.
 _reinterpret = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 _NUMPY_SCALAR = {torch.SymInt: np.int64, torch.SymFloat: np.float64, torch.SymBool: np.bool_}
+
+
+class Role(NamedTuple):
+    """What a graph's caller promises and expects."""
+
+    inputs_are_guarded: bool  # Then they have the layouts that were traced.
+    outputs_are_saved: bool  # For the backward pass.
+
+
+FORWARD = Role(inputs_are_guarded=True, outputs_are_saved=True)
+BACKWARD = Role(inputs_are_guarded=False, outputs_are_saved=False)
+INFERENCE = Role(inputs_are_guarded=True, outputs_are_saved=False)
+NESTED = Role(inputs_are_guarded=False, outputs_are_saved=True)
 
 
 class Call:
@@ -65,7 +78,7 @@ class Linked:
 
 
 class Linker:
-    def __init__(self, cut: Partition, options: Options, role: str) -> None:
+    def __init__(self, cut: Partition, options: Options, role: Role) -> None:
         self.cut, self.options, self.role = cut, options, role
         self.graph = fx.Graph()
         self.values: dict[fx.Node, fx.Node] = {}
@@ -112,11 +125,13 @@ class Linker:
             return False
         if node.target in VIEWS or node.target is updated:
             return self._has_fixed_layout(operand(node))
-        is_guarded = node.op == "placeholder" and self.role != "backward"
+        is_guarded = node.op == "placeholder" and self.role.inputs_are_guarded
         return is_guarded or self._has_traced_layout(node)
 
     def _call_region(self, group: Group) -> None:
-        region, inputs, results = extract(group, self.cut, outputs_are_saved=self.role == "forward")
+        region, inputs, results = extract(
+            group, self.cut, outputs_are_saved=self.role.outputs_are_saved
+        )
         if (key := repr(region)) not in self.functions:
             self.functions[key] = FusedRegion(region, self.options)
         is_fixed = all(each.by_value or self._has_fixed_layout(each.node) for each in inputs)

@@ -109,7 +109,10 @@ def insert_before(place: fx.Node, target: Any, *args: Any, **kwargs: Any) -> fx.
 
 def origin_of(node: fx.Node) -> str:
     """The name of the operator that was decomposed into the node, or else the node's own."""
-    return str(node.meta.get("original_aten") or node.target).partition(".")[2].partition(".")[0]
+    origin = node.meta.get("original_aten")
+    # Inside control flow, the origin of every node is the control flow.
+    named = origin if isinstance(origin, torch._ops.OpOverload) else node.target
+    return str(named).partition(".")[2].partition(".")[0]
 
 
 def is_users_cast(node: fx.Node) -> bool:

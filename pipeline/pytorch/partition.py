@@ -67,11 +67,19 @@ def _inverse(edges: Edges) -> dict[fx.Node, list[fx.Node]]:
 
 
 def _with_effects_in_order(sources: Edges, fused: set[fx.Node]) -> Edges:
-    """A write follows the reads of what it overwrites, and PyTorch's effects keep their order."""
+    """A write follows the reads of what it overwrites, and PyTorch's effects keep their order.
+
+    Nothing moves across an operation on streams or events.
+    """
     needs: dict[fx.Node, list[fx.Node]] = {}
     last_effect: list[fx.Node] = []
+    fence: list[fx.Node] = []
+    since_fence: list[fx.Node] = []
     for node, own in sources.items():
-        earlier = list(own)
+        earlier = [*own, *fence]
+        if getattr(node.target, "namespace", None) == "streams":
+            earlier, fence, since_fence = earlier + since_fence, [node], []
+        since_fence.append(node)
         if is_write(node):
             earlier += [each for each in users_of_memory(base_of(operand(node))) if each in needs]
         if node.op == "call_function" and node not in fused and node.is_impure():

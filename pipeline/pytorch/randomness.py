@@ -16,14 +16,17 @@ aten = torch.ops.aten
 
 _SEED_RANGE = (-(2**63), 2**63 - 1)
 
-_library = torch.library.Library("warpfuse", "DEF")
-_library.define("random(Tensor seed, SymInt[] shape, ScalarType dtype, bool normal) -> Tensor")
+
+@torch.library.custom_op("warpfuse::random", mutates_args=())
+def _random(seed: Tensor, shape: Sequence[int], dtype: torch.dtype, normal: bool) -> Tensor:
+    """Runs only where we cannot compile it, as with too many axes."""
+    generator = torch.Generator(seed.device).manual_seed(int(seed))
+    draw = torch.randn if normal else torch.rand
+    return draw(shape, generator=generator, dtype=dtype, device=seed.device)
+
+
+_random.register_fake(lambda seed, shape, dtype, normal: seed.new_empty(shape, dtype=dtype))
 RANDOM = torch.ops.warpfuse.random.default
-
-
-@torch.library.register_fake(RANDOM, lib=_library)
-def _random_example(seed: Tensor, shape: Sequence[int], dtype: torch.dtype, normal: bool) -> Tensor:
-    return seed.new_empty(shape, dtype=dtype)
 
 
 def _draw(shape: Sequence[int], dtype: torch.dtype, device: torch.device, normal: bool) -> Tensor:
@@ -31,7 +34,7 @@ def _draw(shape: Sequence[int], dtype: torch.dtype, device: torch.device, normal
 
 
 def random_decompositions(device_type: str) -> dict[Any, Callable[..., Any]]:
-    """Rules for tensors on one kind of device. Elsewhere `warpfuse::random` cannot run."""
+    """Rules for the kind of device that we compile for."""
 
     def dropout(x: Tensor, p: float, train: bool | None) -> Any:
         if x.device.type != device_type or not x.is_floating_point():

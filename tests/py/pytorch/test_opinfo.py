@@ -31,6 +31,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_u
 from warpfuse.options import Options
 from warpfuse.pytorch.backend import compile_aten_graph
 from warpfuse.pytorch.decompositions import decompositions
+from warpfuse.pytorch.linking import INFERENCE
 from warpfuse.pytorch.operators import RULES, SCATTERS, VIEWS
 
 aten = torch.ops.aten
@@ -142,7 +143,7 @@ def run(case):
     with enable_python_dispatcher():
         functional = torch.func.functionalize(function)
         module = make_fx(functional, DECOMPOSITIONS, tracing_mode="fake")(*tensors)
-    ours = compile_aten_graph(SETTINGS, "inference", module, tensors)(list(twins(tensors)))
+    ours = compile_aten_graph(SETTINGS, INFERENCE, module, tensors)(list(twins(tensors)))
     eager = function(*twins(tensors))
     assert len(ours) == len(eager)
     for position, (got, expected) in enumerate(zip(ours, eager, strict=True)):
