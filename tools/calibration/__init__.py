@@ -1,0 +1,1 @@
+"""Fits the constants of the cost model in `passes/schedule/cost.py` to timings on a GPU."""
