@@ -65,7 +65,9 @@ def _vectorize(kernel: tile.Kernel, facts: Facts) -> None:
             if isinstance(op, tile.Load):
                 _realign(op, facts)
             if op.tile.axes:
-                notes.append(f"vectors: {op.vector * op.tile.dtype.itemsize} bytes for {op.buffer}")
+                size = op.vector * op.tile.dtype.itemsize
+                how = ", each cut out of two aligned ones" * getattr(op, "realigned", False)
+                notes.append(f"vectors: {size} bytes for {op.buffer}{how}")
     for access in tile.SharedAccess.within(kernel):
         access.vector = access.vector or access.widest_vector()
     kernel.note(*dict.fromkeys(notes))

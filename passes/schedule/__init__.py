@@ -105,6 +105,11 @@ def _describe(option: Option | ProductOption, geometry: Geometry) -> list[str]:
         )
     if schedule.backwards:
         notes.append("schedule: runs backwards, to start with what the kernel before left in L2")
+    if schedule.lookahead:
+        unit = "trips" if schedule.loop else "blocks"
+        notes.append(f"schedule: asks L2 for the tile that is {schedule.lookahead} {unit} ahead")
+    if schedule.head_start:
+        notes.append("schedule: asks L2 for its first tiles while the kernel before still runs")
     if schedule.cross:
         notes.append(f"schedule: transposed operands are moved in the layout '{schedule.cross}'")
     if schedule.shift:

@@ -35,8 +35,10 @@ class Candidate:
 
 
 @functools.lru_cache(maxsize=256)
-def candidates(demands: Demands, row: int | None, settings: Settings) -> tuple[Candidate, ...]:
-    """Fastest first."""
+def candidates(
+    demands: Demands, row: int | None, settings: Settings, is_cached: bool
+) -> tuple[Candidate, ...]:
+    """Fastest first. If what the kernel reads `is_cached`, none prefetches."""
     # A streamed row is never whole on chip, so nothing can be kept for its columns.
     streamable = not any(
         each.reduced != {row} and row in each.kept | each.reduced for each in demands.reductions
@@ -47,6 +49,7 @@ def candidates(demands: Demands, row: int | None, settings: Settings) -> tuple[C
     if not tiles:
         return ()
     ways = _ways(demands, row, settings)
+    ways += [way._replace(prefetch=True) for way in ways if not way.role_blocks and not is_cached]
     work = Work(demands, tiles, ways, settings)
     fit = occupancy(work, settings.target)
     load = load_of(work, fit)
@@ -98,5 +101,4 @@ def _ways(demands: Demands, row: int | None, settings: Settings) -> list[Way]:
     is_packed = any(each.itemsize < 4 and not each.writes for each in demands.streams)
     has_phases = row is not None and any(each.passes > 1 for each in demands.streams)
     modes = (False, True) if is_packed and has_phases else (False,)
-    ways = [Way(*shape, recompute) for shape in shapes for recompute in modes]
-    return ways + [way._replace(prefetch=True) for way in ways if not way.role_blocks]
+    return [Way(*shape, recompute) for shape in shapes for recompute in modes]

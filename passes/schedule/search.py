@@ -58,9 +58,8 @@ def options(nest: Nest, facts: Facts, finishing: bool = False) -> list[Option]:
         rows = [row for row in possible_rows(form) if row is not None or not finishing]
         for row in rows:
             demands, shift = demands_of(form, facts, frozenset([] if row is None else [row]))
-            found += [
-                Option(form, demands, shift, each) for each in candidates(demands, row, settings)
-            ]
+            best = candidates(demands, row, settings, is_cached=finishing)
+            found += [Option(form, demands, shift, each) for each in best]
     return sorted(found, key=lambda option: (option.candidate.unmet, option.candidate.time))
 
 

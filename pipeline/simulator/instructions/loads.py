@@ -12,6 +12,7 @@ from warpfuse.simulator.names import Symbol
 from warpfuse.simulator.values import TYPES, Array, stack, uniform
 
 STORABLE = BITS | INTEGERS | {"b8", "u8", "s8", "f32", "f64"}
+LINE_BYTES = 128
 VECTORS = {"v2": 2, "v4": 4, "v8": 8}
 EVICTIONS = ("evict_normal", "evict_unchanged", "evict_first", "evict_last", "no_allocate")
 L2_EVICTIONS = {f"L2::{eviction}" for eviction in EVICTIONS}
@@ -120,6 +121,11 @@ def create_policy(instruction: Instruction) -> Action:
 
 @decodes("prefetch", "prefetchu")
 def prefetch(instruction: Instruction) -> Action:
-    instruction.ignore(SPACES, {"L1", "L2", "tensormap", *L2_EVICTIONS})
-    instruction.address()
-    return lambda group: None
+    instruction.ignore(SPACES, {"L1", *L2_EVICTIONS})
+    level, address = instruction.option({"L2", "tensormap"}), instruction.address()
+
+    def run(group: Group) -> None:
+        lines = group.lanes.in_any_world().pick(address(group)[:1]) // LINE_BYTES
+        group.wave.counters.prefetched_lines.update(lines.ravel().tolist())
+
+    return run if level == "L2" else lambda group: None

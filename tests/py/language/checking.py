@@ -92,7 +92,8 @@ def check(program, runner=on_simulator):
     def compile_as_drawn(source, target, choices, **options):
         if program.sms:
             bandwidth = target.bytes_per_ns * program.sms // target.sms
-            target = replace(target, sms=program.sms, bytes_per_ns=bandwidth)
+            cache = target.l2_bytes * program.sms // target.sms
+            target = replace(target, sms=program.sms, bytes_per_ns=bandwidth, l2_bytes=cache)
         choices = [program.rank] * 64 if program.rank else choices
         plan = compile_plan(source, target, choices=choices, **options)
         features.update(features_of(plan))
