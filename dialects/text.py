@@ -23,6 +23,7 @@ UNNAMED = "-"  # What MLIR calls any text that it is handed.
 _TOP_LEVEL = ("func.func", "fusion.plan", "gpu.module", "gpu.binary")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*+')
 _LOCATION = re.compile(r'(?<!=) loc\((?:#\w++|unknown|"(?:[^"\\\n]|\\.)*+":\d++:\d++)\)')
+_ESCAPE = re.compile(rb"\\(?:([0-9a-fA-F]{2})|.)")
 _BRACKET = re.compile(r"->|[(\[{<>}\])]")
 _DEPTH = {"->": 0} | dict.fromkeys("([{<", 1) | dict.fromkeys(">}])", -1)
 _ALIAS = re.compile(r"[#!][\w$.-]++")
@@ -67,7 +68,7 @@ class Text:
             code = _STRING_OR_COMMENT.sub("", content)
             _check_version(code)
             _check_nesting(code)
-            _check_operation_names(content)
+            _check_strings(content)
             try:
                 module = _parse(content)
             except Error:
@@ -129,13 +130,26 @@ def _check_version(code: str) -> None:
         raise Error(source, f"{cause} {FORMAT_VERSION}.", "Upgrade warpfuse.")
 
 
-def _check_operation_names(content: str) -> None:
-    """MLIR aborts on an operation that is named like one of its dialects."""
+def _check_strings(content: str) -> None:
+    """MLIR aborts on an operation named like a dialect, and on an error that is not UTF-8."""
     for token in _STRING_OR_COMMENT.finditer(content):
         is_called = content.startswith(("(%", "()"), token.end())
         if is_called and "." not in token[0] and content[token.start() - 1] != "@":
-            source = Source(UNNAMED, content.count("\n", 0, token.start()) + 1)
-            raise Error(source, f"{token[0]:.80} is no operation: a name is 'dialect.operation'")
+            cause = "is no operation: a name is 'dialect.operation'"
+        elif token[0][0] == '"' and "\\" in token[0] and not _is_utf8(token[0]):
+            cause = "has escapes that are not UTF-8"
+        else:
+            continue
+        source = Source(UNNAMED, content.count("\n", 0, token.start()) + 1)
+        raise Error(source, f"{token[0]:.80} {cause}")
+
+
+def _is_utf8(string: str) -> bool:
+    data = _ESCAPE.sub(
+        lambda escape: bytes.fromhex(escape[1].decode()) if escape[1] else b" ",
+        string.encode(errors="replace"),
+    )
+    return data.decode(errors="replace").encode() == data
 
 
 def _check_nesting(code: str) -> None:

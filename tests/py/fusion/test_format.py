@@ -81,6 +81,13 @@ def test_a_graph_of_too_many_operations_is_refused():
         ir_text(Graph("long", tuple(generator.arguments), (Result(node, wf.float32, ()),)))
 
 
+def test_escapes_must_spell_utf8():
+    text = 'func.func @f() { return loc("%s":1:1) }'
+    assert "C3" in ir_text(text % r"\C3\A9 \\FF")
+    with pytest.raises(wf.Error, match="escapes that are not UTF-8"):
+        ir_text(text % r"\FF")
+
+
 def test_an_error_in_a_string_shows_its_line():
     with pytest.raises(wf.Error) as raised:
         ir_text("func.func @f() {\n  nonsense\n}")

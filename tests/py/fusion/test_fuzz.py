@@ -16,12 +16,12 @@ MARKER = "// -----\n"
 
 def check_mutants(text, seeds, *flags):
     """One process takes them all, so a crash would leave out the later pieces."""
-    mutants = f"\n{MARKER}".join(mutate(text, seed) for seed in seeds)
+    mutants = f"\n{MARKER}".join([text, *(mutate(text, seed) for seed in seeds)])
     command = [sys.executable, "-m", "warpfuse.tools.fusion_opt", "--split-input-file", *flags]
     run = subprocess.run(command, input=mutants, capture_output=True, text=True, timeout=900)
     assert run.returncode == 1 and "Traceback" not in run.stderr, run.stderr[-2000:]
-    outputs = run.stdout.split(MARKER)
-    assert len(outputs) == len(seeds), run.stderr[-2000:]
+    unchanged, *outputs = run.stdout.split(MARKER)
+    assert unchanged and len(outputs) == len(seeds), run.stderr[-2000:]
     assert outputs.count("") <= run.stderr.count("error: ")
     return outputs
 
@@ -40,5 +40,5 @@ def test_edits_after_a_pass(after):
 @pytest.mark.parametrize("after", [None, *ORDER[:-1]])
 def test_many_more_edits(name, after):
     text = ir_text(sample(name), after=after, **FORCED)
-    outputs = check_mutants(text, range(100, 150), "--emit=ptx")
+    outputs = check_mutants(text, range(100, 200), "--emit=ptx")
     print(f"{sum(map(bool, outputs))} of {len(outputs)} mutants compiled")
