@@ -27,7 +27,7 @@ aten = torch.ops.aten
 
 # The same operators behind PyTorch's quicker argument parser.
 PRODUCTS: dict[Any, Any] = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
-_VIEWS: dict[Any, Any] = {aten.t.default: torch.t, aten.permute.default: torch.permute}
+_METHODS = {getattr(aten, name).default: name for name in ("t", "permute", "view", "unsqueeze")}
 # What Inductor's code takes its views with: a chain of any length costs a fifth of one ATen call.
 _reinterpret = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 _NUMPY_SCALAR = {torch.SymInt: np.int64, torch.SymFloat: np.float64, torch.SymBool: np.bool_}
@@ -99,7 +99,10 @@ class Linker:
 
     def _copy(self, node: fx.Node) -> None:
         copy = self.values[node] = self.graph.node_copy(node, self._value)
-        copy.target = (PRODUCTS | _VIEWS).get(node.target, node.target)
+        if node.target in _METHODS:
+            copy.op, copy.target = "call_method", _METHODS[node.target]
+        else:
+            copy.target = PRODUCTS.get(node.target, node.target)
 
     def _value(self, node: fx.Node) -> fx.Node:
         """Views are taken when they are first needed."""

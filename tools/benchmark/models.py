@@ -193,7 +193,7 @@ def contend(
 ) -> None:
     for variable in ("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         os.environ[variable] = tempfile.mkdtemp(dir=folder)
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.set_verbosity_error()
     row: Row = {"model": name, "backend": backend}
     for figures in measure(MODELS[name], backend, folder, start):
         print(name, backend, figures, flush=True)

@@ -39,7 +39,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 SETTINGS = Options.of({**OPTIONS, "fallback": False})
 DECOMPOSITIONS = decompositions(SETTINGS, DEVICE)
-TYPES = (torch.float32, torch.int64, torch.bfloat16, torch.float64, torch.uint8, torch.bool)
+TYPES = (
+    *(torch.float32, torch.int64, torch.bfloat16, torch.float64),
+    *(torch.uint8, torch.bool, torch.float16, torch.int32),
+)
 UNDEFINED = {aten.empty, aten.empty_strided, aten.empty_permuted, aten.empty_like, aten.new_empty}
 SUMS = (aten.sum.default, aten.sum.dim_IntList, aten.mean.default, aten.mean.dim)
 CHECKED = {
