@@ -45,7 +45,8 @@ class Launcher:
         self._get_context = driver.raw_function("cuCtxGetCurrent")
         self._launch_kernel = driver.raw_function("cuLaunchKernelEx", may_block=True)
         self._lock = threading.RLock()  # The driver has copied the table when a launch returns.
-        self._stream, self._watches_captures = 0, not outlives_graphs
+        self._stream: int | None = None
+        self._watches_captures = not outlives_graphs
 
         fixed = {Parameter(symbol=name): value for name, value in bound.symbols.items()}
         for flag in buffers_of(bound.plan, "flag"):
@@ -88,10 +89,7 @@ class Launcher:
                 if encoded.buffer_address != values[slot]:
                     encoded.point_at(values[slot])
             if stream != self._stream:
-                self._stream = -1  # Stays so if Ctrl-C strikes between two configurations.
-                for config in self._configs:
-                    config.hStream = stream
-                self._stream = stream
+                self._move_to(stream)
             if stream and self._watches_captures and driver.is_capturing(stream):
                 modules.captured.update(self._modules)
                 self._watches_captures = False
@@ -99,6 +97,14 @@ class Launcher:
                 if status := self._launch_kernel(config, function, parameters, None):
                     raise driver.failure(status)
         return None
+
+    def _move_to(self, stream: int) -> None:
+        if self._stream is None:  # The first launch, which follows the loading of new code.
+            modules.unload_unused(stream)
+        self._stream = None  # Stays so if Ctrl-C strikes between two configurations.
+        for config in self._configs:
+            config.hStream = stream
+        self._stream = stream
 
 
 def _config(blocks: int, threads: int, cluster: int, shared_bytes: int) -> Any:

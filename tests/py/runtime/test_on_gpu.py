@@ -112,6 +112,7 @@ def test_any_dlpack_array_is_ordered_with_its_own_stream():
 
 def test_a_graph_keeps_its_kernels_while_others_are_unloaded(monkeypatch):
     monkeypatch.setattr(modules, "load", modules.Module)
+    monkeypatch.setattr(modules, "UNLOADED_TOGETHER", 1)
     x, graph = torch.ones(64, 512, device="cuda"), torch.cuda.CUDAGraph()
     wf.fuse(double)(x)
     gc.collect()
@@ -119,7 +120,8 @@ def test_a_graph_keeps_its_kernels_while_others_are_unloaded(monkeypatch):
         result = wf.fuse(double)(x)
     for _ in range(3):
         gc.collect()
-        assert wf.fuse(double)(x + 1).eq(4).all()
-    assert not modules._unused
+        assert modules._unused
+        assert (fused := wf.fuse(double))(x + 1).eq(4).all() and not modules._unused
+        del fused
     graph.replay()
     assert result.eq(2).all()
