@@ -61,7 +61,7 @@ def stage_factors(kernel: tile.Kernel, stages: int) -> None:
                     tile.Acquire.create([channel], side="producer", step=end)
 
     labels = ", ".join(load.buffer for load in loads)
-    kernel.note(f"channel: {labels} through a ring of depth {stages} to the tensor cores")
+    kernel.note(f"channel: {labels} through a ring of depth {stages} to {first.unit}")
     for load in loads:
         if sharing[load.result] > 1:
             kernel.note(f"channel: each of {ring.blocks} blocks sends all a part of {load.buffer}")

@@ -36,11 +36,11 @@ def decide(op: tile.Transfer, kernel: tile.Kernel, facts: Facts) -> tuple[bool, 
     """Whether an operand that rule 1 allows goes through a tensor map, and why."""
     if products := users_of(op):
         obstacle = factor_obstacle(op.access, products[0].axes, kernel.extents, facts)
-        return not obstacle, obstacle or "the tensor cores read it from shared memory"
+        return not obstacle, obstacle or "a factor is multiplied from shared memory"
     if len(tile.enclosing_loops(op)) < 2:
         return False, "one read serves the whole tile"
     if isinstance(op, tile.Load) and kernel.budget.side_stages:
-        return True, "it arrives while the tensor cores work"
+        return True, "it arrives while the tile is summed"
     if isinstance(op, tile.Store) and kernel.budget.store_stages:
         return True, "the accumulator's layout gives threads only short runs"
     return False, "the schedule leaves no room to stage it"

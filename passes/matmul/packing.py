@@ -17,9 +17,10 @@ from warpfuse.dialects.nest import WRITE, Nest, Scalars, axis_name
 from warpfuse.dialects.plan import Buffer
 from warpfuse.dialects.shared_layout import LINE_BYTES
 from warpfuse.passes.axes import normalize_axes, stride
-from warpfuse.passes.matmul.cost import START_NS, candidates
+from warpfuse.passes.matmul.cost import START_NS
 from warpfuse.passes.matmul.engines import factor_obstacle
 from warpfuse.passes.matmul.problem import Problem, factors_of, problem_of
+from warpfuse.passes.matmul.search import candidates
 
 COPY_SHARE = 0.6  # Of the memory's speed: the source's rows are not aligned.
 

@@ -25,7 +25,7 @@ def product_budget(
         producers = (WARPGROUP if threads_load else 2 * WARP) + WARP * in_tensor_memory
         each = registers_per_thread(consumers + producers, blocks_per_sm)
         return RoleBudget(producers, each, each, each)
-    budget = role_budget(consumers, blocks_per_sm, wanted=sums + SPARE_REGISTERS)
+    budget = role_budget(consumers, blocks_per_sm, wanted=sums + 2 * SPARE_REGISTERS)
     assert budget
     return budget
 

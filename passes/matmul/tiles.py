@@ -27,18 +27,18 @@ SHAPES: Mapping[MmaUnit, Shapes] = {
     "wgmma": Shapes(
         ((64, 128), (128, 128), (192, 128), (128, 256), (256, 256)),
         (64, 32, 16, 8),
-        (64, 128, 256, 512),
+        (512, 256, 128, 64),
     ),
-    "mma.sync": Shapes(((32, 128), (64, 128), (128, 256)), (64, 32), (64, 128)),
-    "tcgen05": Shapes(((128, 128),), (32,), (64, 128)),
+    "mma.sync": Shapes(((32, 128), (64, 128), (128, 256)), (64, 32), (128, 64)),
+    "tcgen05": Shapes(((128, 128),), (32,), (128, 64)),
     "fma": Shapes(
         (*((rows, 128) for rows in (8, 16, 32, 64)), *((rows, 256) for rows in (32, 64, 128, 256))),
         (128, 64, 32),
-        (32, 64, 128, 256),
+        (256, 128, 64, 32),
     ),
 }
 COLUMNS = (8, *range(16, 257, 16))
-MAX_STAGES = 8
+MAX_STAGES, MAX_PIECES = 8, 16
 MAX_STEP_FMAS = 1024  # Of one thread. They are written out, so this bounds the code.
 LONG_EPILOGUE_ELEMENTS, LONG_EPILOGUE_REGISTERS = 16, 80
 BARRIER_BYTES = 1024
@@ -50,8 +50,8 @@ class Tile(NamedTuple):
     columns: int
     threads: int
     teams: int
-    depth: int
-    width: int
+    depth: int = 0
+    width: int = 0
 
     @property
     def pieces(self) -> int:
@@ -71,24 +71,32 @@ def unit_for(problem: Problem, target: Target, roles: bool) -> MmaUnit:
     return target.mma
 
 
-def tiles(problem: Problem, target: Target, roles: bool) -> Iterator[Tile]:
-    unit = unit_for(problem, target, roles)
-    shapes, (m, n, k) = SHAPES[unit], problem.shape
-    depths = [each // problem.itemsize for each in shapes.depths]
-    depths = [each for each in depths if each < 2 * k] or depths[:1]
-    for (rows, threads), columns, teams in itertools.product(shapes.teams, COLUMNS, (1, 2)):
-        if rows >= max(2 * m, shapes.teams[0][0] + 1):
-            continue
-        if columns >= max(2 * n, shapes.widths[-1] + 1):
-            continue
-        if (threads > WARPGROUP or teams > 1) and not roles:
-            continue
-        if teams > 1 and (unit != "wgmma" or threads > WARPGROUP):
-            continue
-        for depth, width in itertools.product(depths, shapes.widths):
-            tile = Tile(unit, rows, columns, threads, teams, depth, width)
-            if _is_well_formed(problem, tile, target) and _registers_fit(problem, tile, roles, 1):
-                yield tile
+def outlines(problem: Problem, target: Target, roles: bool) -> Iterator[Tile]:
+    """Tiles with no depth or width yet."""
+    unit, (m, n, _) = unit_for(problem, target, roles), problem.shape
+    teams, widths, _ = SHAPES[unit]
+    # Of those that take equally many steps across, the narrowest, and those of wide pieces.
+    options = [each for each in COLUMNS if not each % widths[-1] + each * problem.itemsize % 16]
+    narrowest = {math.ceil(n / each): each for each in reversed(options)}.values()
+    options = [each for each in options if each in narrowest or (each % 64 == 0 and each < 2 * n)]
+    for (rows, threads), columns in itertools.product(teams, options):
+        if (rows < 2 * m or rows == teams[0][0]) and (roles or threads == WARPGROUP):
+            takes_turns = roles and unit == "wgmma" and threads == WARPGROUP
+            for count in (1, 2) if takes_turns else (1,):
+                yield Tile(unit, rows, columns, threads, count)
+
+
+def variants(problem: Problem, outline: Tile, target: Target, roles: bool) -> Iterator[Tile]:
+    """Each depth and width that fits, from the deepest and widest."""
+    _, widths, depths = SHAPES[outline.unit]
+    useful = [each for each in depths if each < 2 * problem.shape[2] * problem.itemsize]
+    if outline.unit in ("wgmma", "tcgen05") and LINE_BYTES in useful:
+        useful = useful[: useful.index(LINE_BYTES) + 1]
+    widths = tuple(each for each in widths if outline.columns % each == 0)
+    for depth, width in itertools.product(useful or depths[-1:], widths):
+        tile = outline._replace(depth=depth // problem.itemsize, width=width)
+        if _is_well_formed(problem, tile, target) and _registers_fit(problem, tile, roles, 1):
+            yield tile
 
 
 def budgets(
@@ -105,7 +113,8 @@ def budgets(
         room = target.shared_per_block - target.shared_per_sm // 2 * (blocks - 1)
         room -= BARRIER_BYTES + exchanged * (sharing > 1)
         most = min(room // stage, MAX_STAGES if roles else 2)
-        for stages in range(most, 1, -1):
+        # For large tiles, five stages measured 2 to 4% slower than four.
+        for stages in (each for each in range(most, 1, -1) if each != 5):
             left = room - stages * stage
             store_stages = 2 if 0 < 2 * stored <= left else 0
             left -= store_stages * stored
@@ -129,7 +138,7 @@ def fma_sides(tile: Tile) -> tuple[int, int]:
 
 
 def _is_well_formed(problem: Problem, tile: Tile, target: Target) -> bool:
-    if tile.columns % tile.width or tile.pieces > 16:
+    if tile.pieces > MAX_PIECES:
         return False
     is_deep = tile.depth * problem.itemsize > LINE_BYTES
     if is_deep and stage_bytes(problem, tile) > target.shared_per_block // 4:
@@ -137,8 +146,7 @@ def _is_well_formed(problem: Problem, tile: Tile, target: Target) -> bool:
     if tile.unit == "fma":
         fmas = problem.dots * math.prod(fma_sides(tile)) * tile.depth
         return 0 < fmas <= MAX_STEP_FMAS
-    # Each step's fp8 products are summed in few bits. A row of a box has at least 16 bytes.
-    return problem.itemsize > 1 or (not is_deep and tile.columns >= 16)
+    return problem.itemsize > 1 or not is_deep  # A step's fp8 products are summed in few bits.
 
 
 def _registers_fit(problem: Problem, tile: Tile, roles: bool, blocks: int) -> bool:
@@ -166,7 +174,7 @@ def _registers_fit(problem: Problem, tile: Tile, roles: bool, blocks: int) -> bo
     summing = sums + beside + loaded * (not roles)
     # What the epilogue reads shares the spare registers, which the sums have no more use for.
     finishing = sums + _piece_words(problem, tile) - SPARE_REGISTERS // 2
-    finishing += LONG_EPILOGUE_REGISTERS * problem.has_long_epilogue
+    finishing += LONG_EPILOGUE_REGISTERS if problem.has_long_epilogue else problem.instructions // 2
     return max(summing, finishing, loaded) + SPARE_REGISTERS <= own - 16 * problem.by_threads
 
 

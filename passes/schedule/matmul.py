@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.nest import DOT, Nest
 from warpfuse.dialects.schedule import Product, Schedule
 from warpfuse.dialects.target import Target
-from warpfuse.passes.matmul.cost import START_NS, Candidate, candidates
+from warpfuse.passes.matmul.cost import START_NS, Candidate
 from warpfuse.passes.matmul.geometry import piece_layout
 from warpfuse.passes.matmul.problem import problem_of, with_split_sum
+from warpfuse.passes.matmul.search import candidates
 
 MAX_OPTIONS = 64
 L2_SHARE = 1 / 4  # That a factor may take and still be there at its next use.
@@ -97,5 +98,5 @@ def product_options(nest: Nest, facts: Facts) -> list[ProductOption]:
     """Fastest first. There are none for a kernel that does not suit the tensor cores."""
     if not (problem := problem_of(nest, facts)):
         return []
-    ranked = candidates(problem, replace(facts.settings, choices=(), after=None))
+    ranked = candidates(problem, facts.settings)
     return [ProductOption(nest, each, facts.target) for each in ranked[:MAX_OPTIONS]]

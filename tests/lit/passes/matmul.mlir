@@ -22,9 +22,9 @@
 // HOPPER-NEXT: "tile.release"(%[[TURN]]) {{.*}} where = ["_chunk - 11"]}
 // HOPPER: "tile.wait_for_mma"(%
 // HOPPER: "tile.copy_out"
-// HOPPER: name = "consumer", registers = 232 : i64, teams = 2
+// HOPPER: name = "consumer", registers = 240 : i64, teams = 2
 // HOPPER: "tile.copy_in"({{.*}}, %[[RING]]) {blocks = 2
-// HOPPER: name = "loader", registers = 40
+// HOPPER: name = "loader", registers = 24
 
 // TMEM: %[[MEMORY:.*]] = "tile.tensor_memory"() {columns = 512
 // TMEM: "tile.piece"(%[[MEMORY]])

@@ -9,7 +9,8 @@ import pytest
 import warpfuse as wf
 from warpfuse.compiler import ir_text
 from warpfuse.dialects.target import TARGETS
-from warpfuse.passes.matmul.cost import candidates
+from warpfuse.passes.matmul import search
+from warpfuse.passes.matmul.search import candidates
 from warpfuse.passes.schedule import matmul
 from warpfuse.reference import Oracle
 from warpfuse.runtime import driver
@@ -40,7 +41,8 @@ def checked(function, arrays, place, card=None, wanted=None, rank=0, **options):
             fields |= each.spread._asdict() | {"swapped": each.problem != problem}
             return fields | wanted == fields
 
-        found = [each for each in candidates(problem, settings) if fits(each)]
+        with mock.patch.multiple(search, SHORTLIST=None, _ranked=search._ranked.__wrapped__):
+            found = [each for each in candidates(problem, settings) if fits(each)]
         assert found, f"no schedule has {wanted}"
         return found
 

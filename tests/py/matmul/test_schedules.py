@@ -15,7 +15,7 @@ from warpfuse.tools.benchmark import cases, fusions
 WAYS = {
     "two warpgroups on a tile": {"threads": 256, "rows": 128, "columns": 256, "blocks": (1, 1, 1)},
     "teams": {"teams": 2, "rows": 128, "columns": 96, "blocks": (1, 1, 1)},
-    "teams, in pairs down": {"teams": 2, "rows": 64, "columns": 160, "blocks": (2, 1, 1)},
+    "teams, in pairs down": {"teams": 2, "rows": 64, "columns": 176, "blocks": (2, 1, 1)},
     "pairs across": {"threads": 256, "rows": 256, "columns": 64, "blocks": (1, 2, 1)},
 }
 
