@@ -7,7 +7,6 @@ import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import fx
@@ -29,6 +28,7 @@ from warpfuse.pytorch.support import device_type, supported_nodes
 
 # These call their graphs on plain tensors. Others, such as flex attention, transform them first.
 _CONTROL_FLOW = ("cond", "while_loop", "invoke_subgraph")
+_TENSORIFY = "TENSORIFY_PYTHON_SCALARS"  # PyTorch's only switch for that pass.
 
 
 def compile_graph(
@@ -68,7 +68,9 @@ def compile_graph(
 def _while_tracing() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         # PyTorch would compile in each changing float that it cannot turn into a tensor.
-        stack.enter_context(mock.patch.dict(os.environ, TENSORIFY_PYTHON_SCALARS="0"))
+        if _TENSORIFY not in os.environ:
+            os.environ[_TENSORIFY] = "0"
+            stack.callback(os.environ.pop, _TENSORIFY)
         # `merge_duplicates` does this without importing all of Inductor.
         stack.enter_context(torch._functorch.config.patch(cse=False))
         if gc.isenabled():  # Collections would take a tenth of the time.
@@ -82,6 +84,8 @@ def _needs_no_wrapper(traced: Sequence[Any], given: Sequence[Any]) -> bool:
     context = torch._guards.TracingContext.try_get()
     # DistributedDataParallel makes the first call with fake tensors, which the wrapper answers.
     if context is None or context.fakify_first_call or len(traced) != len(given):
+        return False
+    if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in given):
         return False
     facts: Any = context.fw_metadata
     return (

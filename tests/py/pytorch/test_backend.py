@@ -209,6 +209,10 @@ def test_a_plain_graph_is_called_without_autograds_wrapper(function, is_wrapped,
     assert ("runtime_wrapper" in callers) == is_wrapped
 
 
+def test_a_result_without_a_gradient_of_an_input_with_one():
+    check(torch.argmax, (normal(5, grad=True),), (normal(7, grad=True),), dynamic=True)
+
+
 def test_a_graph_that_turns_gradients_off_leaves_them_off(on_evaluator):
     def function(x):
         torch.set_grad_enabled(False)
