@@ -1,6 +1,7 @@
 """Compiles the cases in other processes before any is timed, which fills the caches."""
 
 import contextlib
+import importlib
 import os
 import sys
 import time
@@ -21,6 +22,7 @@ type Job = tuple[Case, str]
 type Seconds = Future[float | None]  # None where the figure would not be a fair one.
 
 QUIET_PROCESSES = max(1, (os.cpu_count() or 1) // 4)  # So few do not slow each other.
+_SPAWNING = get_context("spawn")  # A fork would go on to pay for each page that it touches.
 _is_warm: set[str] = set()  # The contenders whose imports this process has been through.
 
 
@@ -29,11 +31,10 @@ def first_calls(
     cases: Sequence[Case], options: Options, target: Target
 ) -> Iterator[dict[Job, Seconds]]:
     """Each case of `wf.fuse` is the first that its process compiles, once its imports are done."""
-    forking = get_context("forkserver")
-    forking.set_forkserver_preload([__name__, f"{__package__}.preload"])
 
     def in_new_process(case: Case) -> float | None:
-        with ProcessPoolExecutor(1, forking) as process:
+        imports = importlib.import_module, (f"{__package__}.preload",)
+        with ProcessPoolExecutor(1, _SPAWNING, *imports) as process:
             return process.submit(_compile, case, options_of("fuse", options), target).result()
 
     with _waited_for(ThreadPoolExecutor(QUIET_PROCESSES)) as (pool, futures):
@@ -48,8 +49,7 @@ def side_by_side(
     futures: dict[Job, Seconds] = {}
     is_quiet = processes <= QUIET_PROCESSES
     for stage in ("tuned",), ("backend", "inductor"):  # Tuning needs the GPU to itself.
-        spawning = get_context("spawn")
-        workers = ProcessPoolExecutor(processes, spawning, _take_turns, (spawning.Lock(),))
+        workers = ProcessPoolExecutor(processes, _SPAWNING, _take_turns, (_SPAWNING.Lock(),))
         with _waited_for(workers) as (pool, started):
             for case, name in (job for name in stage for job in jobs if job[1] == name):
                 how = name, options_of(name, options), target, is_quiet

@@ -121,7 +121,8 @@ def test_a_graph_keeps_its_kernels_while_others_are_unloaded(monkeypatch):
     for _ in range(3):
         gc.collect()
         assert modules._unused
-        assert (fused := wf.fuse(double))(x + 1).eq(4).all() and not modules._unused
+        fused = wf.fuse(double)
+        assert fused(x + 1).eq(4).all() and not modules._unused
         del fused
     graph.replay()
     assert result.eq(2).all()

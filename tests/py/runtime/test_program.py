@@ -1,5 +1,7 @@
 """A compiled program: the facts that it holds calls to, and what it shows of itself."""
 
+import os
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -149,6 +151,19 @@ def test_scratch_is_shared_only_by_buffers_that_are_never_live_together():
 def test_a_program_says_what_it_is():
     program = wf.fuse(double).compile(whole(8), arch="sm_100a")
     assert repr(program) == "<Program double: 1 kernel for sm_100a>"
+
+
+def test_an_error_in_one_of_several_kernels_leaves_no_thread():
+    text = wf.fuse(column_sum).compile(whole(4096, 32)).ir("lower-to-nvvm")
+    assert text.count("gpu.module") > 1
+    threads = set(os.listdir("/proc/self/task"))
+    with pytest.raises(wf.Error, match="no_such"):
+        wf.compile(
+            text.replace(
+                "llvm.return", 'llvm.call_intrinsic "llvm.no_such"() : () -> ()\nllvm.return'
+            )
+        )
+    assert set(os.listdir("/proc/self/task")) <= threads
 
 
 def test_nvvm_that_aborts_llvm_is_an_error():
