@@ -1,7 +1,7 @@
 """Builds the Python function that runs a cut graph, with as little host time as it can."""
 
-import operator
 from collections.abc import Callable, Sequence
+from operator import attrgetter, getitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ aten = torch.ops.aten
 # The same operators behind PyTorch's quicker argument parser.
 PRODUCTS: dict[Any, Any] = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
 _METHODS = {getattr(aten, name).default: name for name in ("t", "permute", "view", "unsqueeze")}
+_METHODS[aten._local_scalar_dense.default] = "item"
 # What Inductor's code takes its views with: a chain of any length costs a fifth of one ATen call.
 _reinterpret = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 _NUMPY_SCALAR = {torch.SymInt: np.int64, torch.SymFloat: np.float64, torch.SymBool: np.bool_}
@@ -50,31 +51,32 @@ class Call:
     """One use of a region. If its inputs' layouts are fixed, it looks at them only once."""
 
     def __init__(self, fused: FusedRegion, *, layouts_are_fixed: bool) -> None:
-        self.__name__ = self.__qualname__ = fused.function.__name__
         self.fused, self.layouts_are_fixed = fused, layouts_are_fixed
-        self.specialized: Callable[[Sequence[Any]], Any] | None = None
 
-    def __call__(self, *args: Any) -> Any:
-        if self.specialized is None:
-            if not self.layouts_are_fixed:
-                return self.fused(*args)
-            self.specialized = self.fused.specialize(args)
-        return self.specialized(args)
+    def run(self, args: Sequence[Any]) -> Any:
+        if not self.layouts_are_fixed:
+            return self.fused(*args)
+        self.run = specialized = self.fused.specialize(args)  # type: ignore[method-assign,assignment]
+        return specialized(args)
 
 
 class Linked:
     """A compiled graph. It takes a list and empties it, so that inputs are freed once used."""
 
-    def __init__(self, forward: Callable[[list[Any]], Any], *, is_all_ours: bool) -> None:
-        self.forward, self._boxed_call = forward, True
+    def __init__(self, attributes: dict[str, Any], graph: fx.Graph, *, is_all_ours: bool) -> None:
+        self.attributes, self.graph = attributes, graph
         self.is_all_ours = is_all_ours  # Then neither autocast nor autograd has a say in it.
+        self._forward, self._boxed_call = self._generate(fx.graph._BoxedCodeGen()), True
 
     def __call__(self, args: list[Any]) -> Any:
-        return self.forward(args)
+        return self._forward(args)
 
     def unboxed(self) -> Callable[..., Any]:
-        forward = self.forward
-        return lambda *args: forward([*args])
+        return self._generate(fx.graph.CodeGen())
+
+    def _generate(self, style: fx.graph.CodeGen) -> Callable[..., Any]:
+        self.graph.set_codegen(style)
+        return fx.GraphModule(self.attributes, self.graph).forward
 
 
 class Linker:
@@ -83,6 +85,7 @@ class Linker:
         self.graph = fx.Graph()
         self.values: dict[fx.Node, fx.Node] = {}
         self.functions: dict[str, FusedRegion] = {}
+        self.calls: dict[str, Call] = {}
 
     def link(self, module: fx.GraphModule) -> Linked:
         for group in self.cut.groups:
@@ -92,10 +95,11 @@ class Linker:
                 self.values[group[0]] = self._value(operand(group[0]))
             else:
                 self._copy(group[0])
-        self.graph.set_codegen(fx.graph._BoxedCodeGen())
         theirs = (node for node, *_ in self.cut.groups if node not in self.cut.fused)
         is_all_ours = not any(node.op == "call_function" and has_tensors(node) for node in theirs)
-        return Linked(fx.GraphModule(module, self.graph).forward, is_all_ours=is_all_ours)
+        names = (str(node.target) for node in self.graph.find_nodes(op="get_attr"))
+        attributes = {name: self.calls.get(name) or attrgetter(name)(module) for name in names}
+        return Linked(attributes, self.graph, is_all_ours=is_all_ours)
 
     def _copy(self, node: fx.Node) -> None:
         copy = self.values[node] = self.graph.node_copy(node, self._value)
@@ -143,10 +147,12 @@ class Linker:
         if not any(is_tensor(node) and example(node).device == device for node, _ in inputs):
             # Nothing else would say where the results belong.
             arguments.append(self.graph.call_function(torch.empty, (0,), {"device": device}))
-        call = Call(self.functions[key], layouts_are_fixed=is_fixed)
-        outcome = self.graph.call_function(call, tuple(arguments))
+        name = f"region{len(self.calls)}_{region.__name__}"
+        self.calls[name] = Call(self.functions[key], layouts_are_fixed=is_fixed)
+        call = self.graph.create_node("get_attr", name)
+        outcome = self.graph.call_method("run", (call, tuple(arguments)))
         for index, node in enumerate(results):
-            self.values[node] = self.graph.call_function(operator.getitem, (outcome, index))
+            self.values[node] = self.graph.call_function(getitem, (outcome, index))
 
     def _argument(self, given: Input) -> fx.Node:
         value = self._value(given.node)

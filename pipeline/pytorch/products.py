@@ -6,7 +6,7 @@ import torch
 from torch import fx
 
 from warpfuse.dialects.target import VECTOR_BYTES, Target
-from warpfuse.pytorch.nodes import example, is_static, is_view, operand, users_of_memory
+from warpfuse.pytorch.nodes import base_of, example, is_static, is_view, operand, users_of_memory
 from warpfuse.pytorch.operators import CASTS, MATRIX_PRODUCTS, POINTWISE
 
 aten = torch.ops.aten
@@ -33,9 +33,11 @@ def why_cublas(product: fx.Node, ours: Container[fx.Node], target: Target) -> st
     if result.numel() < target.sms * _TILE:
         return "cuBLAS is faster where the result is too small to fill the GPU"
     multiplying_ns = result.numel() * left.shape[1] / (target.sms * _PRODUCTS_PER_NS)
-    saved_ns = _passes_saved(product, ours) * result.nbytes / target.bytes_per_ns
+    saved_ns = 2 * result.nbytes / target.bytes_per_ns  # It is neither written nor read again.
     if saved_ns <= _HANDICAP * multiplying_ns:
-        return "cuBLAS is faster, since fusing what follows would save too little"
+        return "cuBLAS is faster where the sum is so long that memory hardly counts"
+    if not _has_plain_epilogue(product, ours):
+        return "cuBLAS is faster unless elementwise work, with one result, is all that follows"
     return None
 
 
@@ -45,22 +47,24 @@ def _is_aligned(matrix: torch.Tensor) -> bool:
     return inner == 1 and all(each * matrix.itemsize % VECTOR_BYTES == 0 for each in starts)
 
 
-def _passes_saved(product: fx.Node, ours: Container[fx.Node]) -> int:
-    """Fusing saves reading the result, and also writing it unless something else needs it."""
-
-    def readers(node: fx.Node) -> list[fx.Node]:
-        return [user for user in users_of_memory(node) if not is_view(user)]
-
+def _has_plain_epilogue(product: fx.Node, ours: Container[fx.Node]) -> bool:
+    """A second result slows our product by more than a kernel of its own would take."""
     size, epilogue, pending = example(product).numel(), {product}, [product]
+    results = set()
     while pending:
-        for user in pending.pop().users:
-            if user not in ours or user in epilogue:
-                continue
-            result = example(user)
-            if user.target in _ELEMENTWISE and is_static(result) and result.numel() == size:
+        node = pending.pop()
+        for user in node.users.keys() - epilogue:
+            if user in ours and _is_elementwise(user, size):
                 epilogue.add(user)
                 pending.append(user)
-            elif not is_view(user) or any(each in ours for each in readers(user)):
-                return 0  # This needs a kernel anyway, where the elementwise work costs nothing.
-    are_fused = [each in epilogue for each in readers(product)]
-    return any(are_fused) * (1 + all(are_fused))
+                continue
+            readers = users_of_memory(user) if is_view(user) else [user]
+            if any(each in ours and not is_view(each) for each in readers):
+                return False  # That needs a kernel anyway, where elementwise work costs nothing.
+            results.add(base_of(node))
+    return len(results) == 1 and product not in results
+
+
+def _is_elementwise(node: fx.Node, size: int) -> bool:
+    result = example(node)
+    return node.target in _ELEMENTWISE and is_static(result) and result.numel() == size

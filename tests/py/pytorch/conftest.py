@@ -18,29 +18,29 @@ def fresh_start():
 @pytest.fixture
 def on_evaluator(monkeypatch):
     """Checks the translation alone: NumPy evaluates each traced region, and nothing is compiled."""
-    monkeypatch.setattr(Call, "__call__", evaluate_call)
+    monkeypatch.setattr(Call, "run", evaluate_call)
 
 
 @pytest.fixture
 def first_region(monkeypatch):
     """Stops a call at its first region, so that its tensors can be large and never touched."""
 
-    def stop(call, *args):
+    def stop(call, args):
         raise Reached(call.fused, args)
 
-    monkeypatch.setattr(Call, "__call__", stop)
+    monkeypatch.setattr(Call, "run", stop)
 
 
 @pytest.fixture
 def regions(monkeypatch):
-    """Each call of a region so far, as its function and its arguments."""
-    calls, call = [], Call.__call__
+    """The function and the arguments of each region so far. Later calls may go unnoted."""
+    calls, run = [], Call.run
 
-    def noting(self, *args):
-        calls.append((self.fused, args))
-        return call(self, *args)
+    def noting(call, args):
+        calls.append((call.fused, args))
+        return run(call, args)
 
-    monkeypatch.setattr(Call, "__call__", noting)
+    monkeypatch.setattr(Call, "run", noting)
     return calls
 
 

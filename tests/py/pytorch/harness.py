@@ -119,7 +119,7 @@ def trace_of(fused, args):
     return fused.trace(fused.function, list(map(spec, args)), {})
 
 
-def evaluate_call(call, *args):
+def evaluate_call(call, args):
     def as_array(x):
         if isinstance(x, np.generic):
             return np.array(x)

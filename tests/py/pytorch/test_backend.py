@@ -200,11 +200,11 @@ def test_a_number_that_is_compiled_in_is_never_stale(function, on_evaluator):
 def test_a_plain_graph_is_called_without_autograds_wrapper(function, is_wrapped, monkeypatch):
     callers = set()
 
-    def noting(call, *args):
+    def noting(call, args):
         callers.update(frame.name for frame in traceback.extract_stack())
-        return evaluate_call(call, *args)
+        return evaluate_call(call, args)
 
-    monkeypatch.setattr(Call, "__call__", noting)
+    monkeypatch.setattr(Call, "run", noting)
     check(function, (normal(5),), (normal(5),), fallback=True)
     assert ("runtime_wrapper" in callers) == is_wrapped
 

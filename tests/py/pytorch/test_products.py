@@ -27,12 +27,12 @@ def normalised(x, weight):
 @pytest.mark.parametrize(
     ("function", "sides", "dtype", "reason"),
     [
-        (relu_of_product, (4096, 4096, 4096), torch.bfloat16, None),
-        (relu_of_product, (4096, 4096, 8192), torch.bfloat16, "save too little"),
-        (also_returned, (4096, 4096, 2048), torch.float16, None),
-        (also_returned, (4096, 4096, 4096), torch.float16, "save too little"),
-        (normalised, (4096, 4096, 256), torch.bfloat16, "save too little"),
-        (lambda x, w: (x @ w.mT).view(-1).cumsum(0).sin(), (4096, 4096, 256), torch.half, "little"),
+        (relu_of_product, (4096, 4096, 2048), torch.bfloat16, None),
+        (lambda x, w: relu_of_product(x, w).view(-1, 8).mT, (4096, 4096, 64), torch.half, None),
+        (relu_of_product, (4096, 4096, 8192), torch.bfloat16, "sum is so long"),
+        (also_returned, (4096, 4096, 256), torch.half, "one result"),
+        (normalised, (4096, 4096, 256), torch.bfloat16, "one result"),
+        (lambda x, w: (x @ w.mT).view(-1).cumsum(0), (4096, 4096, 256), torch.half, "one result"),
         (relu_of_product, (64, 4096, 256), torch.bfloat16, "too small"),
         (relu_of_product, (4096, 4096, 100), torch.bfloat16, "not aligned"),
         (relu_of_product, (4096, 4096, 256), torch.float32, "16-bit"),
