@@ -70,6 +70,26 @@ class Ranges:
             self._simplest[varying] = self._simplify_calls(varying)
         return self._simplest[varying] + expr.offset
 
+    def simplify_where(self, expr: Expr, conditions: Iterable[Expr]) -> Expr:
+        """As `simplify`, for a value that matters only where all conditions are at least 0."""
+        expr = self.simplify(expr)
+        if not expr.calls():
+            return expr
+        starts, ends = {}, {}
+        for condition in conditions:
+            if len(names := condition.names.intersection(self.extents)) == 1:
+                [name] = names
+                if condition.coefficient(name) == -1:
+                    ends[name] = condition + name + 1
+                elif condition.coefficient(name) == 1 and (start := name - condition).is_constant:
+                    starts[name] = start
+        if not (bounded := sorted({*starts, *ends})):
+            return expr
+        sizes = {name: ends.get(name, self.extents[name]) - starts.get(name, 0) for name in bounded}
+        shifted = expr.substitute({name: name + start for name, start in starts.items()})
+        simple = self.extended(sizes).simplify(shifted)
+        return simple.substitute({name: name - start for name, start in starts.items()})
+
     def _simplify_calls(self, expr: Expr) -> Expr:
         expr = expr.rewrite(self._simplify_part)
         remainders = [part for part in expr.factors() if _is_remainder(part)]

@@ -115,15 +115,15 @@ class _Dissolver:
                 scalar.READ, tensor, tensor.dtype, buffer=buffer.name, index=index, where=where
             )
         if tensor.op in VIEWS:
-            return (yield Element(tensor.operands[0], self._through(tensor, at), where))
+            return (yield Element(tensor.operands[0], self._through(tensor, at, where), where))
         if tensor.op == "fusion.iota":
             coordinates = {f"d{axis}": each for axis, each in enumerate(at)}
             index = tensor.attributes["index"].substitute(coordinates)
             return self._indexed(scalar.COORDINATE, tensor, int64, index=index)
         return (yield from RULES.get(tensor.op, _Dissolver._elementwise)(self, element))
 
-    def _through(self, view: Node, at: Index) -> Index:
-        return tuple(map(self.ranges.simplify, VIEWS[view.op](view, at)))
+    def _through(self, view: Node, at: Index, where: tuple[Expr, ...] = ()) -> Index:
+        return tuple(self.ranges.simplify_where(each, where) for each in VIEWS[view.op](view, at))
 
     def _elementwise(self, element: Element) -> Steps:
         operands = []

@@ -64,3 +64,20 @@ def test_a_reshape_and_its_inverse_cancel():
     flat, simplify = (i * 6 + j) * n + k, Ranges(EXTENTS).simplify
     assert [simplify(each) for each in (flat // (6 * n), flat // n % 6, flat % n)] == [i, j, k]
     assert simplify(flat // 5 * 5 + flat % 5) == flat
+
+
+@seeded
+@given(trees, st.lists(st.sampled_from(["j - 2", "4 - j", "1 - i", "k - 1", "n - 3 - k", "i - j"])))
+def test_a_simpler_form_has_the_value_where_its_conditions_hold(tree, texts):
+    conditions = list(map(Expr.parse, texts))
+    simple = Ranges(EXTENTS).simplify_where(fold(tree, Expr.of), conditions)
+    for point, value in zip(POINTS, values(tree), strict=True):
+        if all(each.evaluate(point) >= 0 for each in conditions):
+            assert simple.evaluate(point) == value
+
+
+def test_a_reshape_cancels_inside_its_padding():
+    i, j = map(Expr.of, "ij")
+    flat, ranges = i * 3 + (j - 2), Ranges(EXTENTS)
+    assert ranges.simplify(flat // 3) != i
+    assert ranges.simplify_where(flat // 3, [j - 2, 4 - j]) == i
