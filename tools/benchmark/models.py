@@ -182,7 +182,7 @@ def accuracy(model: Model, backend: str, folder: Path, _: Barrier) -> Iterator[R
         gradients = [each.grad.flatten() for each in module.parameters() if each.grad is not None]
         return {"logits": output.logits.detach(), "gradients": torch.cat(gradients)}
 
-    with Lock(folder / "gpu").held():
+    with Lock(folder / model.architecture).held():  # Two large ones might not fit.
         got, exact = outcome(backend, autocast=True), outcome("eager", autocast=False)
         for part, right in exact.items():
             yield {part: float(f"{(got[part] - right).norm() / right.norm():.2g}")}
