@@ -64,7 +64,6 @@ def lower_kernel_body(state: State) -> None:
     # L2 is coherent, so it can be filled while the kernel before is still at work.
     hints = list(itertools.takewhile(lambda each: each.name in EARLY, operations))
     lower_all(state, hints)
-    products.prefetch_factors(state)
     del operations[: len(hints)]
     nvvm.GriddepcontrolOp(nvvm.GridDepActionKind.wait)
     nvvm.GriddepcontrolOp(nvvm.GridDepActionKind.launch_dependents)

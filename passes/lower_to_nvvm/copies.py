@@ -56,7 +56,7 @@ def lower_copy_in(state: State, op: tile.CopyIn) -> list[Registers]:
             nvvm.MBarrierExpectTxOp(
                 barrier, emit.word(math.prod(op.shared.shape) * op.shared.dtype.itemsize)
             )
-            for shared, descriptor, corner in boxes(state, op):
+            for shared, descriptor, corner in _boxes(state, op):
                 copy = nvvm.CpAsyncBulkTensorGlobalToSharedClusterOp
                 if op.blocks == 1:
                     copy(shared, descriptor, corner, barrier, [], isCTAOnly=True)
@@ -76,7 +76,7 @@ def lower_copy_out(state: State, op: tile.CopyOut) -> list[Registers]:
                 for shared, target, size in _runs(state, op):
                     nvvm.CpAsyncBulkSharedCTAToGlobalOp(target, shared, size)
             else:
-                for shared, descriptor, corner in boxes(state, op):
+                for shared, descriptor, corner in _boxes(state, op):
                     nvvm.CpAsyncBulkTensorSharedCTAToGlobalOp(descriptor, shared, corner)
         nvvm.CpAsyncBulkCommitGroupOp()
     return []
@@ -106,7 +106,7 @@ def _place(state: State, op: tile.Copy, point: Sequence[Expr | int]) -> ir.Value
     return state.shared(op.stage * buffer.bytes + op.alloc.offset + inside)
 
 
-def boxes(state: State, op: tile.Copy) -> Iterator[tuple[ir.Value, ir.Value, list[ir.Value]]]:
+def _boxes(state: State, op: tile.Copy) -> Iterator[tuple[ir.Value, ir.Value, list[ir.Value]]]:
     """Each box's place in shared memory, the tensor map, and the box's first coordinates."""
     axes, layout, shape = _array(op, state.facts).axes, op.shared.arranged, op.shared.shape
     descriptor = state.parameters[tensor_map(op, state.kernel, state.facts)]

@@ -6,40 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mlir import ir
-from mlir.dialects import nvvm
 
 from warpfuse.dialects import tile
-from warpfuse.dialects.expr import ONE, Expr, minimum
-from warpfuse.dialects.layout import THREAD, moved
-from warpfuse.passes.lower_to_nvvm import copies, fma, mma_sync, split_sums, tcgen05, wgmma
+from warpfuse.dialects.layout import moved
+from warpfuse.passes.lower_to_nvvm import fma, mma_sync, split_sums, tcgen05, wgmma
 from warpfuse.passes.lower_to_nvvm.packing import Registers, scalar, scalar_type
 from warpfuse.passes.lower_to_nvvm.state import State
 
-LAPS, LEAST_BLOCKS = 1, 2
 UNITS = {
     "wgmma": wgmma.lower_mma,
     "mma.sync": mma_sync.lower_mma,
     "tcgen05": tcgen05.lower_mma,
     "fma": fma.lower_mma,
 }
-
-
-def prefetch_factors(state: State) -> None:
-    """A block that starts beside one of the kernel before asks L2 for the ring's first fill."""
-    emit, kernel = state.emit, state.kernel
-    if kernel.budget.blocks_per_sm < LEAST_BLOCKS:
-        return
-    factors = {value for op in tile.Mma.within(kernel) for value in op.operands[:2]}
-    for op in (each for each in tile.CopyIn.within(kernel) if each.operands[0] in factors):
-        (tiles, steps), thread = tile.enclosing_loops(op), Expr.of(THREAD)
-        count = minimum(steps.count, op.alloc.stages * LAPS)
-        counters = {
-            tiles.counter: (emit.constant(0, emit.index), ONE),
-            steps.counter: (emit.variables[THREAD], count),  # A thread for each step.
-        }
-        with emit.only_if(state.when(count - 1 - thread, tiles.count - 1)), emit.scope(counters):
-            for _, descriptor, corner in copies.boxes(state, op):
-                nvvm.CpAsyncBulkTensorPrefetchOp(descriptor, corner, [])
 
 
 def _lower_piece(state: State, op: tile.Piece) -> list[Registers]:

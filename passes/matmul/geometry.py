@@ -53,6 +53,20 @@ def piece_layout(
     return Layout.of(digits)
 
 
+def row_layout(m: int, n: int, rows: int, width: int, threads: int) -> Layout:
+    """A piece with its lanes side by side along the rows, where no vector is sure to be aligned."""
+    along = math.gcd(width, WARP)
+    return Layout.of(
+        [
+            ("lane", along, n),
+            ("reg", width // along, n),
+            ("lane", WARP // along, m),
+            ("reg", rows * along // threads, m),
+            ("warp", threads // WARP, m),
+        ]
+    )
+
+
 def operand_layout(sides: dict[int, int], inner: int, summed: int, itemsize: int) -> Layout:
     """How one warpgroup would load an operand's tile with vectors along `inner`."""
     [outer] = sides.keys() - {inner}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from warpfuse.dialects.access import Access
@@ -23,7 +24,7 @@ from warpfuse.dialects.nest import (
     axis_name,
     reduced_axes,
 )
-from warpfuse.dialects.shared_layout import round_up
+from warpfuse.dialects.shared_layout import LINE_BYTES, round_up
 from warpfuse.passes.axes import reindexed, stride, traffic
 from warpfuse.passes.copy_engine import tma_obstacle
 from warpfuse.passes.matmul.engines import factor_obstacle
@@ -53,6 +54,8 @@ class Operand:
     itemsize: int
     writes: bool
     copyable: bool
+    is_turned: bool
+    splits_lines: bool
 
     @property
     def is_staged(self) -> bool:
@@ -63,7 +66,8 @@ class Operand:
 @dataclass(frozen=True)
 class Problem:
     axes: tuple[int, int, int]  # Rows, columns, and the summed axis.
-    sizes: tuple[int, ...]
+    sizes: tuple[int, ...]  # The largest that the program serves.
+    least_sizes: tuple[int, ...]
     has_static_sum: bool
     itemsize: int
     is_rounded: bool  # Whether every result is bfloat16 or fp8.
@@ -71,6 +75,7 @@ class Problem:
     lefts: int
     rights: int
     transposed: tuple[bool, bool]  # Whether the left and right factors run across the sum.
+    splits_lines: bool  # Whether some factor's rows start within a cache line.
     by_threads: bool  # Whether the copy engine cannot load some factor.
     operands: tuple[Operand, ...]
     instructions: int  # Of the epilogue, for each element.
@@ -88,6 +93,10 @@ class Problem:
     def sum_bytes(self) -> int:
         return max(self.itemsize, 4)
 
+    def likely_size(self, side: int) -> float:
+        """Of the rows (0) or the columns (1)."""
+        return (self.shape[side] + self.least_sizes[self.axes[side]]) / 2
+
     def swapped(self) -> Problem:
         """The transposed product. A tile's columns can be far fewer than its rows."""
         m, n, k = self.axes
@@ -98,7 +107,7 @@ class Problem:
             rights=self.lefts,
             transposed=self.transposed[::-1],
             operands=tuple(
-                replace(each, has_rows=each.has_columns, has_columns=each.has_rows)
+                replace(each, has_rows=each.has_columns, has_columns=each.has_rows, is_turned=False)
                 for each in self.operands
             ),
         )
@@ -125,20 +134,31 @@ def problem_of(nest: Nest, facts: Facts) -> Problem | None:
     # Threads hold neighbouring columns, so those run along the largest result's rows.
     result = next(each for each in moved if each.op == WRITE)
     n, m = sorted(pair, key=lambda axis: stride(result, axis, facts) != 1)
-    sizes = tuple(_size_to_tune_for(extent, facts) for extent in nest.extents)
+    least, sizes = zip(*(_size_class(extent, facts) for extent in nest.extents), strict=True)
     if sizes[k] < MIN_DEPTH or sizes[m] * sizes[n] < MIN_AREA:
         return None
 
     def is_copyable(node: Node) -> bool:
-        if facts.settings.tma is False:
-            return False
-        if node in factors:
-            return not factor_obstacle(Access.of(node, nest), (m, n, k), nest.extents, facts)
-        return not tma_obstacle(Access.of(node, nest), nest.extents, facts)
+        obstacle = factor_obstacle(Access.of(node, nest), (m, n, k), nest.extents, facts)
+        return facts.settings.tma is not False and not obstacle
 
     def operand(node: Node) -> Operand:
         axes, writes = nest.axes[node], node.op == WRITE
-        return Operand(m in axes, n in axes, node.dtype.itemsize, writes, is_copyable(node))
+        return Operand(
+            m in axes,
+            n in axes,
+            node.dtype.itemsize,
+            writes,
+            _is_copyable(node, nest, facts),
+            is_turned(node, nest, (m, n, k), facts),
+            splits_lines(node),
+        )
+
+    def splits_lines(node: Node) -> bool:
+        return (
+            max(stride(node, axis, facts) for axis in (m, n, k)) * node.dtype.itemsize % LINE_BYTES
+            > 0
+        )
 
     def is_transposed(outer: int) -> bool:
         own = (each for each in factors if outer in nest.axes[each])
@@ -147,6 +167,7 @@ def problem_of(nest: Nest, facts: Facts) -> Problem | None:
     return Problem(
         (m, n, k),
         sizes,
+        least,
         nest.extents[k].is_constant,
         dtype.itemsize,
         all(each.dtype.is_narrow_float and each.dtype is not float16 for each in nest.writes),
@@ -154,6 +175,7 @@ def problem_of(nest: Nest, facts: Facts) -> Problem | None:
         sum(m in nest.axes[each] for each in factors),
         sum(n in nest.axes[each] for each in factors),
         (is_transposed(m), is_transposed(n)),
+        any(map(splits_lines, factors)),
         not all(map(is_copyable, factors)),
         tuple(operand(node) for node in rest if node.op in (READ, WRITE)),
         sum(_instructions(node) for node in rest if {m, n} <= nest.axes[node]),
@@ -163,6 +185,15 @@ def problem_of(nest: Nest, facts: Facts) -> Problem | None:
 
 def factors_of(nest: Nest) -> list[Node]:
     return list(dict.fromkeys(each for dot in nest.of_kind(DOT) for each in dot.operands))
+
+
+def is_turned(access: Node, nest: Nest, axes: Sequence[int], facts: Facts) -> bool:
+    """Whether threads move a whole operand of the epilogue, and so first line up along its rows."""
+    if access.operands[access.op == WRITE :] or not set(axes[:2]) <= nest.axes[access]:
+        return False
+    if not factors_of(nest)[0].dtype.is_narrow_float or stride(access, axes[1], facts) != 1:
+        return False
+    return not _is_copyable(access, nest, facts)
 
 
 def with_split_sum(nest: Nest, axes: tuple[int, ...], parts: int) -> Nest:
@@ -184,20 +215,20 @@ def with_split_sum(nest: Nest, axes: tuple[int, ...], parts: int) -> Nest:
     return reindexed(nest, extents, mapping).mapped(rewrite)
 
 
-def _size_to_tune_for(extent: Expr, facts: Facts) -> int:
-    """The largest of its class. One more row can take another wave, so classes are fine here."""
-    if extent.is_constant:
-        return int(extent)
-    if extent.evaluate(facts.examples) > LARGEST_CLASS:
-        facts.holds(extent - LARGEST_CLASS - 1)
-        return 2 * LARGEST_CLASS
+def _size_class(extent: Expr, facts: Facts) -> tuple[int, int]:
+    """Its least and largest size. One more row can take another wave, so classes are fine here."""
     size = max(extent.evaluate(facts.examples), 1)
+    if extent.is_constant:
+        return int(extent), int(extent)
+    if size > LARGEST_CLASS:
+        facts.holds(extent - LARGEST_CLASS - 1)
+        return 2 * LARGEST_CLASS, 2 * LARGEST_CLASS
     below = (1 << (size - 1).bit_length()) // 2
     step = max(min(below, LEAST_CLASS_STEP), below // CLASSES_PER_DOUBLING, 1)
     largest = round_up(size, step)
     facts.holds(largest - extent)
     facts.holds(extent - largest + step - 1)
-    return largest
+    return largest - step + 1, largest
 
 
 def _axes_of(dot: Node, nest: Nest) -> tuple[Axes, int] | None:
@@ -205,6 +236,11 @@ def _axes_of(dot: Node, nest: Nest) -> tuple[Axes, int] | None:
     (left, right), summed = (nest.axes[each] for each in dot.operands), reduced_axes(dot)
     is_product = len(left - right) == len(right - left) == len(summed) == 1
     return (left ^ right, min(summed)) if is_product and summed <= left & right else None
+
+
+def _is_copyable(access: Node, nest: Nest, facts: Facts) -> bool:
+    obstacle = tma_obstacle(Access.of(access, nest), nest.extents, facts)
+    return facts.settings.tma is not False and not obstacle
 
 
 def _is_plain_read(node: Node) -> bool:

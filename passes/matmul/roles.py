@@ -18,14 +18,14 @@ SPARE_REGISTERS = 32  # That a consumer needs beside its sums.
 
 
 def product_budget(
-    consumers: int, sums: int, threads_load: bool, in_tensor_memory: bool, blocks_per_sm: int
+    consumers: int, sums: int, threads_load: bool, in_tensor_memory: bool
 ) -> RoleBudget:
     """Threads that load factors need their registers, so only copies leave any to share."""
     if threads_load or in_tensor_memory:
         producers = (WARPGROUP if threads_load else 2 * WARP) + WARP * in_tensor_memory
-        each = registers_per_thread(consumers + producers, blocks_per_sm)
+        each = registers_per_thread(consumers + producers, blocks_per_sm=1)
         return RoleBudget(producers, each, each, each)
-    budget = role_budget(consumers, blocks_per_sm, wanted=sums + 2 * SPARE_REGISTERS)
+    budget = role_budget(consumers, blocks_per_sm=1, wanted=sums + 2 * SPARE_REGISTERS)
     assert budget
     return budget
 
@@ -40,7 +40,7 @@ def split_product(kernel: tile.Kernel) -> str:
         len(each.registers) * each.dtype.bits // 32 for each in map(tile.Tile.of, steps.carried)
     )
     in_memory = product.unit == "tcgen05"
-    budget = product_budget(consumers, sums, threads_load, in_memory, kernel.budget.blocks_per_sm)
+    budget = product_budget(consumers, sums, threads_load, in_memory)
     work = _producers_work(kernel, steps, in_memory)
     sizes = dict.fromkeys(work, WARP) | ({"loader": WARPGROUP} if threads_load else {})
     shares = budget.shares_registers

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from warpfuse.dialects.schedule import Budget
 from warpfuse.dialects.shared_layout import LINE_BYTES, round_up
-from warpfuse.dialects.target import MAX_REGISTERS, WARP, WARPGROUP, MmaUnit, Target
+from warpfuse.dialects.target import MAX_REGISTERS, VECTOR_BYTES, WARP, WARPGROUP, MmaUnit, Target
 from warpfuse.dialects.tile.products import TENSOR_MEMORY_COLUMNS
 from warpfuse.passes.matmul.channels import ACCUMULATOR_STAGES
 from warpfuse.passes.matmul.geometry import FMA_WARP_COLUMNS, FMA_WARP_ROWS
@@ -34,7 +34,7 @@ SHAPES: Mapping[MmaUnit, Shapes] = {
     "fma": Shapes(
         (*((rows, 128) for rows in (8, 16, 32, 64)), *((rows, 256) for rows in (32, 64, 128, 256))),
         (128, 64, 32),
-        (256, 128, 64, 32),
+        (256, 128, 64),
     ),
 }
 COLUMNS = (8, *range(16, 257, 16))
@@ -95,7 +95,7 @@ def variants(problem: Problem, outline: Tile, target: Target, roles: bool) -> It
     widths = tuple(each for each in widths if outline.columns % each == 0)
     for depth, width in itertools.product(useful or depths[-1:], widths):
         tile = outline._replace(depth=depth // problem.itemsize, width=width)
-        if _is_well_formed(problem, tile, target) and _registers_fit(problem, tile, roles, 1):
+        if _is_well_formed(problem, tile, target) and _registers_fit(problem, tile, roles):
             yield tile
 
 
@@ -107,21 +107,18 @@ def budgets(
     stored, read = _piece_bytes(problem, tile, True), _piece_bytes(problem, tile, False)
     read *= roles and not problem.by_threads
     exchanged = problem.dots * tile.rows * tile.width * pieces * sharing * problem.sum_bytes
-    for blocks in 1, 2:
-        if blocks > 1 and (tile.unit == "tcgen05" or not _registers_fit(problem, tile, roles, 2)):
+    room = target.shared_per_block - BARRIER_BYTES - exchanged * (sharing > 1)
+    room -= _turned_bytes(problem, tile)
+    most = min(room // stage, MAX_STAGES if roles else 2)
+    # With two teams, five stages measured 2 to 4% slower than four.
+    for stages in (each for each in range(most, 1, -1) if each != 5 or tile.teams == 1):
+        left = room - stages * stage
+        store_stages = 2 if 0 < 2 * stored <= left else 0
+        left -= store_stages * stored
+        side_stages = min(left // read, pieces) if read else 0
+        yield Budget(1, stages, roles, tile.teams, side_stages, store_stages)
+        if store_stages >= bool(stored) and side_stages >= bool(read) * pieces:
             return
-        room = target.shared_per_block - target.shared_per_sm // 2 * (blocks - 1)
-        room -= BARRIER_BYTES + exchanged * (sharing > 1)
-        most = min(room // stage, MAX_STAGES if roles else 2)
-        # For large tiles, five stages measured 2 to 4% slower than four.
-        for stages in (each for each in range(most, 1, -1) if each != 5):
-            left = room - stages * stage
-            store_stages = 2 if 0 < 2 * stored <= left else 0
-            left -= store_stages * stored
-            side_stages = min(left // read, pieces) if read else 0
-            yield Budget(blocks, stages, roles, tile.teams, side_stages, store_stages)
-            if store_stages >= bool(stored) and side_stages >= bool(read) * pieces:
-                break
 
 
 def stage_bytes(problem: Problem, tile: Tile, shares: tuple[int, int] = (1, 1)) -> int:
@@ -149,7 +146,7 @@ def _is_well_formed(problem: Problem, tile: Tile, target: Target) -> bool:
     return problem.itemsize > 1 or not is_deep  # A step's fp8 products are summed in few bits.
 
 
-def _registers_fit(problem: Problem, tile: Tile, roles: bool, blocks: int) -> bool:
+def _registers_fit(problem: Problem, tile: Tile, roles: bool) -> bool:
     in_memory, words = tile.unit == "tcgen05", problem.sum_bytes // 4
     each = tile.rows * tile.columns // tile.threads * words
     if in_memory and ACCUMULATOR_STAGES * problem.dots * tile.columns > TENSOR_MEMORY_COLUMNS[-1]:
@@ -161,11 +158,7 @@ def _registers_fit(problem: Problem, tile: Tile, roles: bool, blocks: int) -> bo
     own = MAX_REGISTERS
     if roles:
         threads = tile.threads * tile.teams
-        budget = product_budget(threads, sums, problem.by_threads, in_memory, blocks)
-        own = budget.consumer_registers
-        # The assembler wants room for one instruction's sums in what a thread starts with.
-        if tile.unit == "wgmma" and tile.columns // 2 + SPARE_REGISTERS > budget.entry_registers:
-            return False
+        own = product_budget(threads, sums, problem.by_threads, in_memory).consumer_registers
     # Promoted sums, and the factors that threads multiply, need registers of their own.
     beside = {"wgmma": tile.columns // 2 * (problem.itemsize == 1), "tcgen05": 0}.get(
         tile.unit, each // 2
@@ -196,3 +189,9 @@ def _piece_bytes(problem: Problem, tile: Tile, writes: bool) -> int:
         for each in problem.operands
         if each.is_staged and each.writes == writes
     )
+
+
+def _turned_bytes(problem: Problem, tile: Tile) -> int:
+    """Of the operands that change their layout in shared memory, with room for padding."""
+    sizes = (each.itemsize for each in problem.operands if each.is_turned)
+    return sum(tile.rows * (tile.width * size + VECTOR_BYTES) + BARRIER_BYTES for size in sizes)

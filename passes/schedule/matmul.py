@@ -9,48 +9,47 @@ from dataclasses import dataclass
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.nest import DOT, Nest
 from warpfuse.dialects.schedule import Product, Schedule
-from warpfuse.dialects.target import Target
 from warpfuse.passes.matmul.cost import START_NS, Candidate
-from warpfuse.passes.matmul.geometry import piece_layout
+from warpfuse.passes.matmul.geometry import piece_layout, row_layout
 from warpfuse.passes.matmul.problem import problem_of, with_split_sum
 from warpfuse.passes.matmul.search import candidates
 
 MAX_OPTIONS = 64
-L2_SHARE = 1 / 4  # That a factor may take and still be there at its next use.
 
 
 @dataclass(frozen=True)
 class ProductOption:
     whole: Nest
     candidate: Candidate
-    target: Target
 
     @functools.cached_property
     def nest(self) -> Nest:
-        parts, axes = self.candidate.spread.parts, self.candidate.problem.axes
+        parts, axes = self.candidate.placement.spread.parts, self.candidate.problem.axes
         return with_split_sum(self.whole, axes, parts) if parts > 1 else self.whole
 
     def schedule(self) -> Schedule:
         chosen, rank = self.candidate, self.nest.rank
-        problem, tile, (blocks, parts) = chosen.problem, chosen.tile, chosen.spread
+        problem, tile, (blocks, parts) = chosen.problem, chosen.tile, chosen.placement.spread
         m, n, k = axes = tuple(range(rank)[-3:]) if parts > 1 else problem.axes
         across = next((axis for axis, count in zip(axes, blocks, strict=True) if count > 1), None)
         unrolled = tile.unit != "tcgen05" and across != k and not problem.has_long_epilogue
+        turns = parts == 1 and any(each.is_turned for each in problem.operands)
         return Schedule(
             piece_layout(tile.unit, m, n, tile.rows, tile.width, tile.threads, problem.transposed),
             inner=n,
+            cross=row_layout(m, n, tile.rows, tile.width, tile.threads) if turns else None,
             cluster=math.prod(blocks),
             loop=tuple(axis for axis in range(rank) if axis != k),
-            splits=chosen.clusters,
+            splits=chosen.placement.clusters,
             budget=chosen.budget,
             product=Product(
-                tile.unit, axes, tile.depth, tile.pieces, self._band(), across, unrolled
+                tile.unit, axes, tile.depth, tile.pieces, chosen.placement.band, across, unrolled
             ),
         )
 
     def notes(self) -> list[str]:
         chosen = self.candidate
-        problem, tile, (blocks, parts) = chosen.problem, chosen.tile, chosen.spread
+        problem, tile, (blocks, parts) = chosen.problem, chosen.tile, chosen.placement.spread
         notes = [
             f"schedule: {tile.unit} on tiles of {tile.rows} x {tile.columns}, in steps of "
             f"{tile.depth}; the epilogue takes {tile.width} columns at a time"
@@ -58,26 +57,15 @@ class ProductOption:
         if blocks[2] > 1:
             notes.append(f"schedule: K is split over a cluster of {blocks[2]} blocks for each tile")
         else:
-            notes.append(f"schedule: persistent; the tiles are dealt out {chosen.clusters} ways")
-        if band := self._band():
+            notes.append(
+                f"schedule: persistent; the tiles are dealt out {chosen.placement.clusters} ways"
+            )
+        if band := chosen.placement.band:
             notes.append(f"schedule: bands of {band} tiles across keep the factors in L2")
         if parts > 1:
             notes.append(f"schedule: too few tiles for all SMs, so K is split {parts} ways")
         estimate = f"{problem.bytes:,} bytes moved in about {chosen.time / 1000:.1f} us"
         return [*notes, f"model: {estimate}, at the typical extents {list(problem.sizes)}"]
-
-    def _band(self) -> int:
-        """As many steps across as make the tiles under way a square, or 0 for whole rows."""
-        chosen = self.candidate
-        problem, tile, blocks = chosen.problem, chosen.tile, chosen.spread.blocks
-        _, n, k = problem.shape
-        rows, columns = tile.rows * blocks[0], tile.columns * blocks[1]
-        if problem.rights * n * k * problem.itemsize <= L2_SHARE * self.target.l2_bytes:
-            return 0
-        square = math.sqrt(chosen.clusters * problem.lefts * rows / (problem.rights * columns))
-        steps = math.ceil(n / columns)
-        bands = round(steps / square)
-        return math.ceil(steps / bands) if bands > 1 else 0
 
 
 def product_price(nest: Nest, facts: Facts) -> tuple[float, float] | None:
@@ -99,4 +87,4 @@ def product_options(nest: Nest, facts: Facts) -> list[ProductOption]:
     if not (problem := problem_of(nest, facts)):
         return []
     ranked = candidates(problem, facts.settings)
-    return [ProductOption(nest, each, facts.target) for each in ranked[:MAX_OPTIONS]]
+    return [ProductOption(nest, each) for each in ranked[:MAX_OPTIONS]]

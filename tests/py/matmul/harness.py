@@ -38,7 +38,7 @@ def checked(function, arrays, place, card=None, wanted=None, rank=0, **options):
     def those_wanted(problem, settings):
         def fits(each):
             fields = vars(each) | vars(each.budget) | each.tile._asdict()
-            fields |= each.spread._asdict() | {"swapped": each.problem != problem}
+            fields |= each.placement.spread._asdict() | {"swapped": each.problem != problem}
             return fields | wanted == fields
 
         with mock.patch.multiple(search, SHORTLIST=None, _ranked=search._ranked.__wrapped__):

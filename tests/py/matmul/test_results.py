@@ -55,6 +55,13 @@ def test_odd_factors_that_are_read_often_are_copied_first(dtype, place):
 
 
 @everywhere
+def test_odd_rows_of_the_epilogue_are_moved_by_neighbouring_lanes(place):
+    arrays = normal((M, 64), (131, 64), (M, 131))
+    program = checked(accumulate, arrays, place, {"sms": 1}, {"swapped": False})
+    assert program.ir("lower-to-tile").count("tile.relayout") == 2
+
+
+@everywhere
 def test_what_lies_past_the_summed_axis_stays_out(place):
     x, weight = normal((70, 96), (72, 67))
     x[:, 67:] = np.nan
