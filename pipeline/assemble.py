@@ -2,13 +2,12 @@
 
 import contextlib
 import functools
-import itertools
 import os
 import re
 import socket
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +17,6 @@ from warpfuse.dialects.errors import Error
 from warpfuse.dialects.plan import Kernel
 
 TIME_LIMIT_SECONDS = 300
-_CORES = os.cpu_count() or 1
 # ptxas logs an ignored `setmaxnreg` or a serialized `wgmma` as mere information.
 _LOST_PERFORMANCE = re.compile(r".*\bC75\d\d\b.*")
 _OUR_FAULT = "This is a fault in warpfuse: please report it."
@@ -39,31 +37,40 @@ def ptxas_path() -> str:
 
 
 class Assembler(contextlib.AbstractContextManager["Assembler"]):
-    """Assembles kernels side by side, and equal texts once."""
+    """Assembles kernels while the compiler works on the next. Equal texts are assembled once."""
 
     def __init__(self) -> None:
-        self._started: list[_Process] = []
+        self._waiting: _Process | None = None
+        self._running: dict[str, _Process] = {}
         self._done: dict[str, Binary] = {}
 
-    def prepare(self, arch: str, kernels: int) -> None:
-        """Starts processes ahead of their PTX: starting takes as long as a small kernel does."""
-        while len(self._started) < min(kernels, _CORES):
-            self._started.append(_Process(arch))
+    def prepare(self, arch: str) -> "_Process":
+        """Starts a process ahead of its PTX: starting takes as long as a small kernel does."""
+        self._waiting = self._waiting or _Process(arch)
+        return self._waiting
 
-    def binaries(self, texts: Sequence[str], arch: str) -> list[Binary]:
-        """Each text is the PTX of one kernel."""
-        new = [ptx for ptx in dict.fromkeys(texts) if ptx not in self._done]
-        for batch in itertools.batched(new, _CORES):
-            self.prepare(arch, len(batch))
-            for ptx, process in zip(batch, self._started, strict=False):
-                process.feed(ptx)
-            for ptx in batch:
-                with contextlib.closing(self._started.pop(0)) as process:
-                    self._done[ptx] = process.binary()
-        return [self._done[ptx] for ptx in texts]
+    def assembled(self, texts: Iterable[str], expected: int, arch: str) -> list[tuple[str, Binary]]:
+        """Each text is the PTX of one kernel, and is made only when it is asked for."""
+        seen = []
+        for ptx in texts:
+            seen.append(ptx)
+            if ptx not in self._done and ptx not in self._running:
+                self._running[ptx], self._waiting = self.prepare(arch), None
+                self._running[ptx].feed(ptx)
+            if len(self._running) > (os.cpu_count() or 1):
+                self._binary(next(iter(self._running)))
+            if len(seen) < expected:
+                self.prepare(arch)
+        return [(ptx, self._binary(ptx)) for ptx in seen]
+
+    def _binary(self, ptx: str) -> Binary:
+        if ptx not in self._done:
+            with contextlib.closing(self._running.pop(ptx)) as process:
+                self._done[ptx] = process.binary()
+        return self._done[ptx]
 
     def __exit__(self, *error: object) -> None:
-        for process in self._started:
+        for process in filter(None, [self._waiting, *self._running.values()]):
             process.close()
 
 

@@ -149,13 +149,12 @@ def _attempt(
     with loaded(source, target, **options) as (module, has_locations):
         settings = settings_of(module)
         rehearse(module)
-        assembler.prepare(arch := settings.target.arch, kernels=1)
+        assembler.prepare(arch := settings.target.arch)
         op = _lowered(module)
         buffers, guards, launches, origins = op.buffers, op.guards, op.launches, op.origins
-        assembler.prepare(arch, len(launches))
         counts, texts = _counts(op), emit_ptx(module, has_locations)
-        rows = zip(launches, texts, assembler.binaries(texts, arch), strict=True)
-        kernels = tuple(Kernel(launch, ptx, *binary) for launch, ptx, binary in rows)
+        rows = zip(launches, assembler.assembled(texts, len(launches), arch), strict=True)
+        kernels = tuple(Kernel(launch, ptx, *binary) for launch, (ptx, binary) in rows)
     for each in kernels:
         check_register_pool(each)
     choices = tuple(map(settings.choice, range(len(counts))))

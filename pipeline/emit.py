@@ -4,6 +4,7 @@ import contextlib
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 
 from mlir import ir
 from mlir.dialects import gpu
@@ -23,23 +24,15 @@ _TO_PTX = "gpu-module-to-binary{format=isa}"
 _FILE = re.compile(r"^\t\.file\t.*", re.MULTILINE)
 
 
-def emit_ptx(module: ir.Module, with_lines: bool) -> list[str]:
-    """Takes the kernels out of the module, and gives their PTX. `with_lines` adds `.loc` lines."""
-    # Only a module for each lets MLIR run LLVM on them side by side.
-    outer = ir.Module.create(location := module.operation.location)
+def emit_ptx(module: ir.Module, with_lines: bool) -> Iterator[str]:
+    """Takes each kernel out of the module, and gives its PTX. `with_lines` adds `.loc` lines."""
+    # One by one: with MLIR's threads, a diagnostic may reach Python without the GIL, and abort.
     for kernel in _kernels(module):
-        own = ir.Operation.create("builtin.module", regions=1, loc=location, ip=False)
-        own.regions[0].blocks.append().append(kernel)
-        outer.body.append(own)
-    steps = ",".join([_TO_LLVM, *[_LINES] * with_lines, _TO_PTX])
-    module.context.enable_multithreading(len(outer.body.operations) > 1)
-    try:
-        run_steps(outer, [f"builtin.module({steps})"])
-    finally:
-        module.context.enable_multithreading(False)  # Which ends the threads.
-    binaries = [each.regions[0].blocks[0].operations[0] for each in outer.body.operations]
-    objects = [gpu.ObjectAttr(each.attributes["objects"][0]).object for each in binaries]
-    return [_FILE.sub(_without_quotes, each.decode().rstrip("\0")) for each in objects]
+        alone = ir.Module.create(module.operation.location)
+        alone.body.append(kernel)
+        run_steps(alone, [",".join([_TO_LLVM, *[_LINES] * with_lines, _TO_PTX])])
+        text = gpu.ObjectAttr(alone.body.operations[0].attributes["objects"][0]).object
+        yield _FILE.sub(_without_quotes, text.decode().rstrip("\0"))
 
 
 def rehearse(module: ir.Module) -> None:
@@ -66,4 +59,4 @@ def _without_quotes(directive: re.Match[str]) -> str:
 
 if __name__ == "__main__":
     with session(), contextlib.suppress(Error):  # The real run will raise it.
-        emit_ptx(ir.Module.parse(sys.stdin.buffer.read()), with_lines=True)
+        list(emit_ptx(ir.Module.parse(sys.stdin.buffer.read()), with_lines=True))

@@ -21,16 +21,16 @@ HEADER = ".version 8.7\n.target sm_90a\n.address_size 64\n"
     [([16], 1, 0), ([20, 0], 2, 1), ([40, 80, 0], 3, 2), ([80, 40, 96], 3, 1), ([40] * 3, 3, 0)],
 )
 def test_a_kernel_that_spills_tries_its_next_candidates(monkeypatch, spills, tried, kept):
-    graph, binaries, seen = sample("rmsnorm"), compiler.Assembler.binaries, []
+    graph, assembled, seen = sample("rmsnorm"), compiler.Assembler.assembled, []
     assert candidate_counts(graph)[0] >= 3
     expected = compile_plan(graph, choices=[kept]).kernels[0].ptx
 
-    def spilling(assembler, texts, arch):
-        [binary] = binaries(assembler, texts, arch)
-        seen.extend(texts)
-        return [binary._replace(spill_bytes=spills[len(seen) - 1])]
+    def spilling(*args):
+        [(ptx, binary)] = assembled(*args)
+        seen.append(ptx)
+        return [(ptx, binary._replace(spill_bytes=spills[len(seen) - 1]))]
 
-    monkeypatch.setattr(compiler.Assembler, "binaries", spilling)
+    monkeypatch.setattr(compiler.Assembler, "assembled", spilling)
     plan = compile_plan(graph)
     assert (len(seen), plan.choices) == (tried, (kept,))
     assert (plan.kernels[0].ptx, plan.kernels[0].spill_bytes) == (expected, spills[kept])
