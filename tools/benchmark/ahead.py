@@ -26,10 +26,7 @@ _SPAWNING = get_context("spawn")  # A fork would go on to pay for each page that
 _is_warm: set[str] = set()  # The contenders whose imports this process has been through.
 
 
-@contextlib.contextmanager
-def first_calls(
-    cases: Sequence[Case], options: Options, target: Target
-) -> Iterator[dict[Job, Seconds]]:
+def first_calls(jobs: Sequence[Job], options: Options, target: Target) -> dict[Job, Seconds]:
     """Each case of `wf.fuse` is the first that its process compiles, once its imports are done."""
 
     def in_new_process(case: Case) -> float | None:
@@ -38,24 +35,22 @@ def first_calls(
             return process.submit(_compile, case, options_of("fuse", options), target).result()
 
     with _waited_for(ThreadPoolExecutor(QUIET_PROCESSES)) as (pool, futures):
-        futures.update({(case, "fuse"): pool.submit(in_new_process, case) for case in cases})
-        yield futures
+        futures.update({job: pool.submit(in_new_process, job[0]) for job in jobs})
+    return futures
 
 
+@contextlib.contextmanager
 def side_by_side(
     jobs: Sequence[Job], options: Options, target: Target, processes: int
-) -> dict[Job, Seconds]:
-    """For the contenders whose imports take too long to repeat for each case."""
-    futures: dict[Job, Seconds] = {}
-    is_quiet = processes <= QUIET_PROCESSES
-    for stage in ("tuned",), ("backend", "inductor"):  # Tuning needs the GPU to itself.
-        workers = ProcessPoolExecutor(processes, _SPAWNING, _take_turns, (_SPAWNING.Lock(),))
-        with _waited_for(workers) as (pool, started):
-            for case, name in (job for name in stage for job in jobs if job[1] == name):
-                how = name, options_of(name, options), target, is_quiet
-                started[case, name] = pool.submit(_cold_seconds, case, *how)
-        futures |= started
-    return futures
+) -> Iterator[dict[Job, Seconds]]:
+    """Uses processes again, as PyTorch's imports take too long to repeat for each case."""
+    is_tuning = any(name == "tuned" for _, name in jobs)
+    turns = (_take_turns, (_SPAWNING.Lock(),)) if is_tuning else ()
+    with _waited_for(ProcessPoolExecutor(processes, _SPAWNING, *turns)) as (pool, futures):
+        for case, name in jobs:
+            how = name, options_of(name, options), target, processes <= QUIET_PROCESSES
+            futures[case, name] = pool.submit(_cold_seconds, case, *how)
+        yield futures
 
 
 @contextlib.contextmanager
@@ -91,7 +86,7 @@ def _compile(case: Case, options: Options, target: Target) -> float | None:
 def _cold_seconds(
     case: Case, contender: str, options: Options, target: Target, is_quiet: bool
 ) -> float | None:
-    if contender == "tuned":
+    if contender in ("fuse", "tuned"):
         _compile(case, options, target)
         return None
     if is_quiet and contender not in _is_warm:

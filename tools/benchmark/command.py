@@ -1,6 +1,7 @@
 """Checks warpfuse's results against float64, then times it beside its peers on this GPU."""
 
 import argparse
+import functools
 import importlib.util
 import os
 import shlex
@@ -45,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--peers", nargs="*", choices=_PEERS, default=_PEERS, help="default: all")
     add("--recorded", type=Path, metavar="CSV", help="add peers' times from columns PEER_us")
     add("--jobs", type=int, default=min(os.cpu_count() or 1, 14), help="processes that compile")
+    add("--no-cold", dest="cold", action="store_false", help="do not time first calls of fuse")
     add("--json", type=Path, metavar="FILE", help="write every figure, after each case")
     add("--chart", type=Path, metavar="FILE", help="draw a .svg or .png")
     add("--load", type=Path, metavar="JSON", help="report an earlier run; needs no GPU")
@@ -68,6 +70,8 @@ def _main(flags: argparse.Namespace, command: str) -> int:
     else:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
             os.environ.update(dict.fromkeys(_CACHE_VARIABLES, empty))  # So that cold is cold.
+            if flags.jobs > ahead.QUIET_PROCESSES:  # Else each starts a pool of its own.
+                os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
             run = _run(cases, names, flags, command, recorded)
     print(*report.summary(run), sep="\n")
     if flags.chart:
@@ -107,13 +111,22 @@ def _run(
     if obstacle := driver.gpu_obstacle():
         raise Error(None, obstacle, "The benchmark needs one; --list and --load do not.")
     gpu, options = driver.device(), Options.from_flags(flags)
-    jobs = [(case, name) for case in cases for name in _entrants(case, names)]
-    fused = [case for case, name in jobs if name == "fuse"]
-    with ahead.first_calls(fused, options, gpu.target) as cold:
-        import torch
+
+    def jobs(*wanted: str) -> list[ahead.Job]:
+        return [(case, name) for name in wanted for case in cases if name in _entrants(case, names)]
+
+    timed, untimed = (jobs("fuse"), []) if flags.cold else ([], jobs("fuse"))
+    cold = ahead.first_calls(timed, options, gpu.target)
+    compiling = functools.partial(
+        ahead.side_by_side, options=options, target=gpu.target, processes=flags.jobs
+    )
+    with compiling(jobs("tuned")) as tuned:  # Apart from the rest, since it needs a quiet GPU.
+        pass
+    with compiling(jobs("inductor", "backend") + untimed) as compiled:
+        import torch._inductor.compile_fx  # It takes seconds, which pass while the others compile.
 
         from warpfuse.tools.benchmark import contenders, measure, timing
-    cold |= ahead.side_by_side(jobs, options, gpu.target, flags.jobs)
+    cold |= tuned | compiled
     bandwidth = round(timing.copy_bytes_per_microsecond() / 1000)
     run = Run(command, gpu.name, str(torch.__version__), bandwidth)
     print(report.heading(names))
