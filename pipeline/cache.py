@@ -5,6 +5,7 @@ differ in their guards, and a call takes the first whose guards hold.
 """
 
 import contextlib
+import gc
 import importlib.util
 import json
 import os
@@ -39,6 +40,7 @@ class Statistics:
     disk_hits: int = 0
 
 
+_SELDOM = 100
 statistics = Statistics()
 _in_memory: dict[str, list[Entry]] = {}
 _compiling = threading.RLock()
@@ -86,7 +88,20 @@ def _compiled(graph: Graph, target: Target, options: Options) -> Plan:
     from warpfuse.autotune import compile_or_tune  # Only now is MLIR imported.
 
     statistics.compilations += 1
-    return compile_or_tune(graph, graph.symbols, target, options)
+    with _collecting_seldom():
+        return compile_or_tune(graph, graph.symbols, target, options)
+
+
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A compilation's many objects would set off a pass over the whole heap, which takes
+    tens of milliseconds. Hardly any of them need the collector."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] * _SELDOM)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def toolchain() -> str:

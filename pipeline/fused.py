@@ -122,7 +122,7 @@ class Fused(Dispatcher):
         shapes = tuple(spec.shape for spec in specs.values())
         pack = _pack(traced, positions)
         form = arguments.count, positions, pack, constants, aliasing.same_as, shapes
-        return traced, Interface(traced.graph.name, *form)
+        return traced, Interface(traced.graph.name, *form, writes=bool(traced.written or aliasing))
 
 
 def _specs(

@@ -14,6 +14,7 @@ from warpfuse.runtime.blame import at_caller, errors_at_caller
 from warpfuse.runtime.execution import Execution
 from warpfuse.runtime.libraries import library_of
 from warpfuse.runtime.libraries.base import never
+from warpfuse.runtime.script import Script
 from warpfuse.runtime.tables import remember
 from warpfuse.runtime.views import ALLOCATION_ALIGN, alignment, intersections
 
@@ -23,26 +24,31 @@ _LATEST = 4
 
 
 class Site:
-    """Calls whose arguments differ only in their addresses and their by-value numbers."""
+    """Calls whose arguments differ only in their addresses and their by-value numbers.
+
+    `run` takes the arguments as a sequence. For fresh arrays that are only read, which is the
+    usual call, it becomes one function that does everything.
+    """
 
     def __init__(self, arguments: Arguments, prepare: Prepare) -> None:
         self._arguments, self._prepare = arguments, prepare
         self._address, self._pick_arrays = arguments.library.address, arguments.array_picker()
         self._spans = [operand.view.span for operand in arguments.arrays]
         self._writes = False  # Only then does it matter which arguments share memory.
-        self._executions: dict[Hashable, Execution] = {}
+        self._calls: dict[Hashable, Callable[..., Any]] = {}
+        self.run: Callable[[Sequence[Any]], Any] = self._run_anywhere
 
-    def run(self, args: Sequence[Any]) -> Any:
+    def learn(self, args: Sequence[Any]) -> None:
+        with errors_at_caller():
+            self._learn([*map(self._address, self._pick_arrays(args))])
+
+    def _run_anywhere(self, args: Sequence[Any]) -> Any:
         try:
             if gather_flag.flags:
                 gather_flag.raise_if_set()
-            addresses, low_bits = [], 0
-            for array in self._pick_arrays(args):
-                addresses.append(address := self._address(array))
-                low_bits |= address % ALLOCATION_ALIGN
-            placement = self._placement(addresses) if low_bits or self._writes else None
-            execution = self._executions.get(placement) or self._learn(addresses)
-            return execution.run(args, addresses)
+            addresses = [*map(self._address, self._pick_arrays(args))]
+            call = self._calls.get(self._placement(addresses)) or self._learn(addresses)
+            return call(args, *addresses)
         except Error as error:
             raise at_caller(error) from error.__cause__
 
@@ -52,10 +58,29 @@ class Site:
         alignments = None if is_fresh else tuple(map(alignment, addresses))
         return (alignments, intersections(self._spans, addresses)) if self._writes else alignments
 
-    def _learn(self, addresses: Sequence[int]) -> Execution:
+    def _learn(self, addresses: Sequence[int]) -> Callable[..., Any]:
         execution = self._prepare(self._arguments, addresses)
-        self._writes = self._writes or bool(execution.written)
-        return remember(self._executions, self._placement(addresses), execution)
+        if execution.minds_sharing:
+            self._writes, self.run = True, self._run_anywhere
+        if (placement := self._placement(addresses)) is None:
+            self.run = self._for_fresh_arrays(execution)
+        names = [f"address{index}" for index in range(len(addresses))]
+        execution.write(script := Script("args", *names), names)
+        return remember(self._calls, placement, script.function())
+
+    def _for_fresh_arrays(self, execution: Execution) -> Callable[[Sequence[Any]], Any]:
+        script = Script("args")
+        call, arrays = script.call, [f"args[{each.position}]" for each in self._arguments.arrays]
+        with script.block("try"):
+            with script.block(f"if {script.name(gather_flag.flags)}"):
+                script.line(call(gather_flag.raise_if_set))
+            addresses = [script.local(call(self._address, array)) for array in arrays]
+            with script.block(f"if ({' | '.join(addresses) or 0}) & {ALLOCATION_ALIGN - 1}"):
+                script.line(f"return {call(self._run_anywhere, 'args')}")
+            execution.write(script, addresses)
+        with script.block(f"except {script.name(Error)} as error"):
+            script.line(f"raise {call(at_caller, 'error')} from error.__cause__")
+        return script.function()
 
 
 class Dispatcher:
@@ -90,7 +115,9 @@ class Dispatcher:
     def specialize(self, args: Sequence[Any], like: Any = None) -> Callable[[Sequence[Any]], Any]:
         """A function of such a sequence, for callers that know every later one to have the same
         signature. It looks only at addresses. `like` is an array, in case no argument is one."""
-        return Site(Arguments(args, like), self._prepare).run
+        site = Site(Arguments(args, like), self._prepare)
+        site.learn(args)
+        return site.run
 
     def _known(self, args: Sequence[Any]) -> _Known | None:
         try:

@@ -1,7 +1,6 @@
 """One plan, made ready for calls of one signature: it allocates, launches and returns."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 from warpfuse.dialects.errors import Error
 from warpfuse.dialects.plan import Plan
@@ -10,12 +9,12 @@ from warpfuse.runtime.arguments import Arguments
 from warpfuse.runtime.binding import buffers_of, inputs_of
 from warpfuse.runtime.interface import Interface
 from warpfuse.runtime.launcher import Bound, Launcher
+from warpfuse.runtime.libraries.base import Library
 from warpfuse.runtime.scratch import place_scratch
+from warpfuse.runtime.script import Script, listed
 from warpfuse.runtime.simulation import Observer, Simulation
 from warpfuse.runtime.staging import HostLauncher
 from warpfuse.runtime.views import View
-
-type Launch = Callable[[Sequence[int], int], None]
 
 
 class Execution:
@@ -39,52 +38,52 @@ class Execution:
         operands = [fed.get(each.position) for each in (*arguments.arrays, *arguments.numbers)]
         buffers = *operands, *lifted, *seeds, *scratch, *results
         slots = tuple(each.name if each else None for each in buffers)
-        self._launch = _launch(Bound(interface.name, plan, symbols, slots), library.gpu, observer)
+        self._launcher = _launcher(Bound(interface.name, plan, symbols, slots), library, observer)
 
-        self.written = [position for position, buffer in fed.items() if buffer.written]
-        self._library, self._pack, self._lifted = library, interface.pack, interface.lifted
-        self._address, self._stream = library.address, library.stream_reader()
-        self._numbers = [(each.position, each.bits) for each in arguments.numbers if each.bits]
-        self._results = [library.allocator(View.of_buffer(each, symbols)) for each in results]
+        self._written = [position for position, buffer in fed.items() if buffer.written]
+        self.minds_sharing = interface.writes or bool(self._written)
+        self._interface, self._arguments = interface, arguments
         self._seeds = [View.of_buffer(each, symbols) for each in seeds]
-        self._scratch_offsets, total = place_scratch(plan, symbols)
-        self._scratch = library.allocator(View.of_bytes(total))
-        self._has_extras = bool(self._numbers or lifted or seeds)
-        self._reports = bool(self.written) or library.watches_every_call
+        self._results = [View.of_buffer(each, symbols) for each in results]
+        self._scratch_offsets, self._scratch_bytes = place_scratch(plan, symbols)
 
-    def run(self, args: Sequence[Any], values: list[int]) -> Any:
-        """`values` starts as the addresses of the arrays among `args`."""
-        temporaries = self._add_extras(args, values) if self._has_extras else ()
+    def write(self, script: Script, addresses: list[str]) -> None:
+        """Writes out a call on `args`, whose arrays have the addresses in these variables."""
+        library, call, local = self._arguments.library, script.call, script.local
+
+        def address_of(array: str) -> str:
+            return local(call(library.address, array))
+
+        numbers = [local(call(bits, f"args[{at}]")) for at, _, bits in self._arguments.numbers]
+        temporaries = [local(call(library.seed, script.name(view))) for view in self._seeds]
+        lifted, seeds = map(script.name, self._interface.lifted), map(address_of, temporaries)
+        values = [*addresses, *numbers, *lifted, *seeds]
         if self._scratch_offsets:
-            temporaries += (scratch := self._scratch(),)
-            start = self._address(scratch)
-            for offset in self._scratch_offsets:
-                values.append(start + offset)
-        results = []
-        for allocate in self._results:
-            results.append(result := allocate())
-            values.append(self._address(result))
-        self._launch(values, self._stream())
-        if self._reports:
-            written = [args[position] for position in self.written]
-            self._library.launched([*args, *temporaries], written, results)
-        return self._pack(results, args)
-
-    def _add_extras(self, args: Sequence[Any], values: list[int]) -> tuple[Any, ...]:
-        """Returns the arrays that must outlive the launch."""
-        for position, bits in self._numbers:
-            values.append(bits(args[position]))
-        values += self._lifted
-        seeds = tuple(map(self._library.seed, self._seeds))
-        values += map(self._address, seeds)
-        return seeds
+            temporaries.append(local(call(library.allocator(View.of_bytes(self._scratch_bytes)))))
+            start = address_of(temporaries[-1])
+            values += [f"{start} + {script.name(offset)}" for offset in self._scratch_offsets]
+        arrays = [local(call(library.allocator(view))) for view in self._results]
+        values += map(address_of, arrays)
+        stream = local(call(library.stream_reader()))
+        if isinstance(self._launcher, Launcher):
+            self._launcher.write(script, values, stream)
+        else:
+            script.line(call(self._launcher.launch, listed(values), stream))
+        results = listed(arrays)
+        if self._written or library.watches_every_call:
+            used, written = ["*args", *temporaries], [f"args[{at}]" for at in self._written]
+            results = local(results)
+            script.line(call(library.launched, listed(used), listed(written), results))
+        script.line(f"return {call(self._interface.pack, results, 'args')}")
 
 
-def _launch(bound: Bound, ordinal: int | None, observer: Observer | None) -> Launch:
+def _launcher(
+    bound: Bound, library: Library, observer: Observer | None
+) -> Launcher | HostLauncher | Simulation:
     if observer:
-        if ordinal is not None:
-            cause = f"The simulator runs on the CPU, and the arrays are on GPU {ordinal}."
+        if library.gpu is not None:
+            cause = f"The simulator runs on the CPU, and the arrays are on GPU {library.gpu}."
             raise Error(None, cause, "Move them to the CPU, or leave out simulate=True.")
-        return Simulation(bound, observer).launch
-    gpu = driver.device(ordinal, bound.plan.arch)
-    return (HostLauncher(bound, gpu) if ordinal is None else Launcher(bound, gpu)).launch
+        return Simulation(bound, observer)
+    gpu = driver.device(library.gpu, bound.plan.arch)
+    return HostLauncher(bound, gpu) if library.gpu is None else Launcher(bound, gpu)

@@ -26,6 +26,7 @@ class Interface:
     constants: Mapping[int, Any] = field(default_factory=dict)
     same_as: Mapping[int, int] = field(default_factory=dict)
     shapes: tuple[tuple[int, ...], ...] | None = None  # A trace holds for its own shapes alone.
+    writes: bool = False  # As it was traced: the compiler drops a write that changes nothing.
     lifted: tuple[int, ...] = ()  # As bits.
 
     def operands(self, plan: Plan, arguments: Arguments) -> list[Operand]:

@@ -8,7 +8,7 @@ import ctypes
 import functools
 import struct
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cuda
@@ -17,6 +17,7 @@ from warpfuse.dialects.errors import Error
 from warpfuse.dialects.plan import Parameter, Plan, TensorMap
 from warpfuse.runtime import driver, gather_flag, modules
 from warpfuse.runtime.binding import buffers_of
+from warpfuse.runtime.script import Script, listed
 from warpfuse.runtime.tensor_maps import EncodedMap
 
 _MOST_BLOCKS = 2**31 - 1
@@ -39,13 +40,9 @@ class Bound(NamedTuple):
 class Launcher:
     def __init__(self, bound: Bound, gpu: driver.Device, outlives_graphs: bool = False) -> None:
         """Unless it `outlives_graphs`, its code stays loaded for good once one has captured it."""
-        self._gpu, self._context = gpu, int(gpu.context)
-        self._current_context = ctypes.c_void_p()
-        self._current_context_pointer = ctypes.byref(self._current_context)
-        self._get_context = driver.raw_function("cuCtxGetCurrent")
-        self._launch_kernel = driver.raw_function("cuLaunchKernelEx", may_block=True)
+        self._gpu, self._slots = gpu, len(bound.slots)
         self._lock = threading.RLock()  # The driver has copied the table when a launch returns.
-        self._stream: int | None = None
+        self.stream: int | None = 0
         self._watches_captures = not outlives_graphs
 
         fixed = {Parameter(symbol=name): value for name, value in bound.symbols.items()}
@@ -53,8 +50,9 @@ class Launcher:
             fixed[Parameter(buffer=flag.name)] = gather_flag.address_for(bound.function, gpu)
         in_table = [*(Parameter(buffer=name) for name in bound.slots), *fixed]
         slot_of = {parameter: slot for slot, parameter in enumerate(in_table)}
-        table = (ctypes.c_uint64 * len(in_table))(*[0] * len(bound.slots), *fixed.values())
-        self._fill = functools.partial(struct.Struct(f"{len(bound.slots)}Q").pack_into, table, 0)
+        self._table = table = (ctypes.c_uint64 * len(in_table))(
+            *[0] * len(bound.slots), *fixed.values()
+        )
         maps: dict[TensorMap, EncodedMap] = {}
 
         def pointer_to(parameter: Parameter) -> int:
@@ -79,32 +77,51 @@ class Launcher:
         self._maps = [(slot_of[Parameter(each.buffer)], maps[each]) for each in maps]
 
     def launch(self, values: Sequence[int], stream: int) -> None:
-        with self._lock:
-            self._get_context(self._current_context_pointer)
-            if self._current_context.value != self._context:
-                with self._gpu.current():
-                    return self.launch(values, stream)
-            self._fill(*values)
-            for slot, encoded in self._maps:
-                if encoded.buffer_address != values[slot]:
-                    encoded.point_at(values[slot])
-            if stream != self._stream:
-                self._move_to(stream)
-            if stream and self._watches_captures and driver.is_capturing(stream):
-                modules.captured.update(self._modules)
-                self._watches_captures = False
-            for config, function, parameters in self._launches:
-                if status := self._launch_kernel(config, function, parameters, None):
-                    raise driver.failure(status)
-        return None
+        with self._gpu.current():
+            self._launch_in_context(values, stream)
 
-    def _move_to(self, stream: int) -> None:
-        if self._stream is None:  # The first launch, which follows the loading of new code.
-            modules.unload_unused(stream)
-        self._stream = None  # Stays so if Ctrl-C strikes between two configurations.
-        for config in self._configs:
-            config.hStream = stream
-        self._stream = stream
+    def write(self, script: Script, values: list[str], stream: str) -> None:
+        """Writes out what `launch` does, for the values in these variables."""
+        current, call = ctypes.c_void_p(), script.call
+        with script.block(f"with {script.name(self._lock)}"):
+            pointer, context = map(script.name, (ctypes.byref(current), int(self._gpu.context)))
+            script.line(call(driver.raw_function("cuCtxGetCurrent"), pointer))
+            with script.block(f"if {script.name(current)}.value != {context}"):
+                script.line(call(self.launch, listed(values), stream))
+            with script.block("else"):
+                self._write_launches(script, values, stream)
+
+    @functools.cached_property
+    def _launch_in_context(self) -> Callable[[Sequence[int], int], None]:
+        script = Script("values", "stream")
+        with script.block(f"with {script.name(self._lock)}"):
+            self._write_launches(script, [f"values[{at}]" for at in range(self._slots)], "stream")
+        return script.function()
+
+    def _write_launches(self, script: Script, values: list[str], stream: str) -> None:
+        call, name = script.call, script.name
+        with script.block(f"if {stream} or {name(self)}.stream != 0"):
+            script.line(call(self._join, stream))
+        script.line(
+            call(struct.Struct(f"{self._slots}Q").pack_into, name(self._table), "0", *values)
+        )
+        for slot, encoded in self._maps:
+            with script.block(f"if {name(encoded)}.buffer_address != {values[slot]}"):
+                script.line(call(encoded.point_at, values[slot]))
+        launch_kernel = driver.raw_function("cuLaunchKernelEx", may_block=True)
+        for arguments in self._launches:
+            with script.block(f"if status := {call(launch_kernel, *map(name, arguments), 'None')}"):
+                script.line(f"raise {call(driver.failure, 'status')}")
+
+    def _join(self, stream: int) -> None:
+        if stream != self.stream:
+            self.stream = None  # Stays so if Ctrl-C strikes between two configurations.
+            for config in self._configs:
+                config.hStream = stream
+            self.stream = stream
+        if self._watches_captures and driver.is_capturing(stream):
+            modules.captured.update(self._modules)
+            self._watches_captures = False
 
 
 def _config(blocks: int, threads: int, cluster: int, shared_bytes: int) -> Any:

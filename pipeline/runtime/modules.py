@@ -1,9 +1,9 @@
 """Code on a GPU: loaded once, and unloaded when nothing can launch it any more."""
 
 import collections
+import contextlib
 import ctypes
 import functools
-import threading
 import weakref
 from typing import Any
 
@@ -12,9 +12,7 @@ from cuda.bindings import driver as cuda
 from warpfuse.runtime import driver
 
 KEPT = 1024  # The latest stay loaded even while no launcher holds them.
-UNLOADED_TOGETHER = 256
 _PORTABLE_CLUSTER = 8
-_unloading = threading.Lock()
 _unused: collections.deque[tuple[driver.Device, Any]] = collections.deque()
 # Launched during a capture. Nothing tells when the last graph that holds one is gone.
 captured: set["Module"] = set()
@@ -30,6 +28,7 @@ class Module:
             "MAX_DYNAMIC_SHARED_SIZE_BYTES": shared_bytes,
             "NON_PORTABLE_CLUSTER_SIZE_ALLOWED": int(cluster > _PORTABLE_CLUSTER),
         }
+        _unload_unused()
         with gpu.setting_up():
             module = driver.check(cuda.cuModuleLoadData(cubin))
             weakref.finalize(self, _unused.append, (gpu, module))
@@ -43,15 +42,11 @@ class Module:
 load = functools.lru_cache(KEPT)(Module)
 
 
-def unload_unused(stream: int) -> None:
-    """A kernel may still be running, so this waits for its GPU: seldom, never in the caller's
-    capture, and not from the garbage collector, which runs in the middle of any call."""
-    with _unloading:
-        if len(_unused) < UNLOADED_TOGETHER or driver.is_capturing(stream):
-            return
-        batch = [_unused.popleft() for _ in range(len(_unused))]
-    for gpu in dict(batch):
-        with gpu.current():
-            driver.check(cuda.cuCtxSynchronize())
-            for module in (module for owner, module in batch if owner is gpu):
+def _unload_unused() -> None:
+    """Like loading, unloading waits for running kernels and leaves captures intact. So it goes
+    with loading, and not with the garbage collector, which runs in the middle of any call."""
+    with contextlib.suppress(IndexError):
+        while True:
+            gpu, module = _unused.popleft()
+            with gpu.setting_up():
                 driver.check(cuda.cuModuleUnload(module))

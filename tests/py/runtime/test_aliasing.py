@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from runtime.samples import add_into, copy_into, simulated, whole
 
 import warpfuse as wf
+from warpfuse.runtime.libraries.numpy import aligned_bytes
 from warpfuse.runtime.views import View, intersections, overlaps_itself
 
 
@@ -23,6 +24,14 @@ def test_one_array_passed_twice_sees_its_own_write():
     before = x.copy()
     assert_array_equal(bump_then_read(x, y), y * 2)
     assert_array_equal(bump_then_read(x, x[:]), (before + 2) * 2)
+
+
+def test_a_copy_onto_itself_does_not_stand_for_other_copies():
+    out, x = (aligned_bytes(256).view(np.float32) for _ in range(2))
+    out[:], x[:], fused = 1, 2, simulated(copy_into)
+    fused(out, out)
+    fused(out, x)
+    assert (out == 2).all()
 
 
 def test_an_overlap_is_seen_though_the_signature_is_known():

@@ -113,7 +113,6 @@ def test_after_running_out_of_memory_the_next_call_works(fake_gpu):
 
 def test_code_is_unloaded_unless_a_function_or_a_graph_holds_it(fake_gpu, monkeypatch):
     monkeypatch.setattr(modules, "load", functools.lru_cache(1)(modules.Module))
-    monkeypatch.setattr(modules, "UNLOADED_TOGETHER", 1)
     monkeypatch.setattr(DLPack, "stream_reader", lambda library: lambda: 0x2000)
 
     def called_once(size):

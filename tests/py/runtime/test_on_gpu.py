@@ -110,9 +110,17 @@ def test_any_dlpack_array_is_ordered_with_its_own_stream():
         assert_array_equal(result.cpu(), np.full(1024, 6))
 
 
+def test_a_thread_without_a_context_can_call():
+    fused, x, results = wf.fuse(double), on_gpu(64, 512), []
+    fused(x)
+    thread = threading.Thread(target=lambda: results.append(fused(x)))
+    thread.start()
+    thread.join()
+    assert torch.equal(results[0], 2 * x)
+
+
 def test_a_graph_keeps_its_kernels_while_others_are_unloaded(monkeypatch):
     monkeypatch.setattr(modules, "load", modules.Module)
-    monkeypatch.setattr(modules, "UNLOADED_TOGETHER", 1)
     x, graph = torch.ones(64, 512, device="cuda"), torch.cuda.CUDAGraph()
     wf.fuse(double)(x)
     gc.collect()
