@@ -94,7 +94,7 @@ def clamp(
 ) -> Tensor:
     """A bound that a small integer type cannot hold has no effect."""
     may_be_outside = any(
-        isinstance(bound, Number) or (isinstance(bound, int) and not 0 <= bound < 128)
+        isinstance(bound, Number) or (isinstance(bound, int | float) and not 0 <= bound < 128)
         for bound in (low, high)
     )
     is_outside = may_be_outside and not dtype.is_float
