@@ -13,14 +13,14 @@ from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.fusion.upstream import build_elementwise
 from warpfuse.dialects.graph import Node
 from warpfuse.dialects.layout import Digit, Layout
-from warpfuse.dialects.nest import CONSTANT, DOT, FOLD, READ, WRITE, Nest
+from warpfuse.dialects.nest import CONSTANT, DOT, FOLD, Nest
 from warpfuse.dialects.schedule import CHUNK, PIECE, TRIP, Schedule
 from warpfuse.dialects.tile import Tile
 from warpfuse.passes.axes import stride
 from warpfuse.passes.lower_to_tile.builder import Builder
 from warpfuse.passes.matmul.channels import ACCUMULATOR_STAGES
+from warpfuse.passes.matmul.epilogue import is_turned
 from warpfuse.passes.matmul.geometry import ProductGeometry, operand_layout
-from warpfuse.passes.matmul.problem import is_turned
 
 # An accumulator, and the column of it at which a product starts.
 type Sum = tuple[ir.Value, Expr]
@@ -47,14 +47,12 @@ class ProductBuilder(Builder):
             tile.FreeTensorMemory.create([memory])
 
     def _layout_for(self, access: Node) -> Layout:
-        cross = self.schedule.cross
-        if (
+        cross, axes = self.schedule.cross, self.product.axes
+        return (
             cross
-            and access.op in (READ, WRITE)
-            and is_turned(access, self.nest, self.product.axes, self.facts)
-        ):
-            return cross
-        return self.schedule.layout
+            if cross and is_turned(access, self.nest, axes, self.facts)
+            else self.schedule.layout
+        )
 
     def _sum_in_registers(self) -> list[Sum]:
         layout = Layout.of(

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from mlir import ir
 
-from warpfuse.dialects.access import Access
 from warpfuse.dialects.expr import Expr, ceil_div, dot, row_major_strides
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.graph import Node
@@ -18,8 +17,7 @@ from warpfuse.dialects.plan import Buffer
 from warpfuse.dialects.shared_layout import LINE_BYTES
 from warpfuse.passes.axes import normalize_axes, stride
 from warpfuse.passes.matmul.cost import START_NS
-from warpfuse.passes.matmul.engines import factor_obstacle
-from warpfuse.passes.matmul.problem import Problem, factors_of, problem_of
+from warpfuse.passes.matmul.problem import Problem, obstacles, problem_of
 from warpfuse.passes.matmul.search import candidates
 
 COPY_SHARE = 0.6  # Of the memory's speed: the source's rows are not aligned.
@@ -33,18 +31,10 @@ def pack_factors(plan: PlanOp, facts: Facts) -> None:
         nest = kernel.nest()
         if not (problem := problem_of(nest, facts)) or not problem.by_threads:
             continue
-        obstacles = {
-            each: obstacle
-            for each in factors_of(nest)
-            if (
-                obstacle := factor_obstacle(
-                    Access.of(each, nest), problem.axes, nest.extents, facts
-                )
-            )
-        }
-        if _pays(problem, nest, list(obstacles), facts):
+        reasons = obstacles(nest, problem.axes, facts)
+        if _pays(problem, nest, list(reasons), facts):
             with ir.InsertionPoint(kernel.operation):
-                _replace(kernel, nest, problem, obstacles, facts)
+                _replace(kernel, nest, problem, reasons, facts)
 
 
 def _pays(problem: Problem, nest: Nest, factors: list[Node], facts: Facts) -> bool:
@@ -52,16 +42,16 @@ def _pays(problem: Problem, nest: Nest, factors: list[Node], facts: Facts) -> bo
     copying = 2 * elements * problem.itemsize / (COPY_SHARE * facts.target.bytes_per_ns)
     packed, as_it_is = (
         min((each.time for each in candidates(form, facts.settings)), default=math.inf)
-        for form in (replace(problem, by_threads=False), problem)
+        for form in (replace(problem, by_threads=False, splits_lines=False), problem)
     )
     return len(factors) * START_NS + copying + packed < as_it_is
 
 
 def _replace(
-    kernel: KernelOp, nest: Nest, problem: Problem, obstacles: Mapping[Node, str], facts: Facts
+    kernel: KernelOp, nest: Nest, problem: Problem, reasons: Mapping[Node, str], facts: Facts
 ) -> None:
     scalars, places = Scalars(), {}
-    for number, (factor, obstacle) in enumerate(obstacles.items()):
+    for number, (factor, obstacle) in enumerate(reasons.items()):
         place = places[factor] = _new_place(factor, nest, problem, facts)
         write = scalars.make(WRITE, [factor], factor.dtype, factor.source, **place)
         note = f"cut: copies {factor.attributes['buffer']} for {kernel.name}, because {obstacle}"

@@ -1,4 +1,4 @@
-"""The ways to run a kernel on the tensor cores."""
+"""A matmul's candidates, as schedules."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import functools
 import math
 from dataclasses import dataclass
 
+from warpfuse.dialects.expr import Expr
 from warpfuse.dialects.facts import Facts
-from warpfuse.dialects.nest import DOT, Nest
+from warpfuse.dialects.graph import Node
+from warpfuse.dialects.nest import DOT, FOLD, Nest, Scalars, axis_name
 from warpfuse.dialects.schedule import Product, Schedule
+from warpfuse.passes.axes import reindexed
 from warpfuse.passes.matmul.cost import START_NS, Candidate
 from warpfuse.passes.matmul.geometry import piece_layout, row_layout
-from warpfuse.passes.matmul.problem import problem_of, with_split_sum
+from warpfuse.passes.matmul.problem import problem_of
 from warpfuse.passes.matmul.search import candidates
 
 MAX_OPTIONS = 64
@@ -25,7 +28,7 @@ class ProductOption:
     @functools.cached_property
     def nest(self) -> Nest:
         parts, axes = self.candidate.placement.spread.parts, self.candidate.problem.axes
-        return with_split_sum(self.whole, axes, parts) if parts > 1 else self.whole
+        return _with_split_sum(self.whole, axes, parts) if parts > 1 else self.whole
 
     def schedule(self) -> Schedule:
         chosen, rank = self.candidate, self.nest.rank
@@ -71,20 +74,38 @@ class ProductOption:
 def product_price(nest: Nest, facts: Facts) -> tuple[float, float] | None:
     """The best time, and the part that a cut could shorten, at the extents of all other prices."""
     for best in product_options(nest, facts):
-        scale = math.prod(map(facts.typical, nest.extents)) / math.prod(
-            best.candidate.problem.sizes
-        )
+        problem = best.candidate.problem
+        scale = math.prod(map(facts.typical, nest.extents)) / math.prod(problem.sizes)
         time = START_NS + (best.candidate.time - START_NS) * scale
         # Many products make tiles small, and one that lacks an axis is computed again along it.
         dots = nest.of_kind(DOT)
         is_plain = len(dots) <= 2 and all(len(nest.spanned(dot)) == nest.rank for dot in dots)
-        return time, 0 if is_plain and not best.candidate.problem.has_long_epilogue else time
+        return time, 0 if is_plain and not problem.has_long_epilogue else time
     return None
 
 
 def product_options(nest: Nest, facts: Facts) -> list[ProductOption]:
-    """Fastest first. There are none for a kernel that does not suit the tensor cores."""
+    """Fastest first. There are none for a kernel that is no matmul to tile."""
     if not (problem := problem_of(nest, facts)):
         return []
     ranked = candidates(problem, facts.settings)
     return [ProductOption(nest, each) for each in ranked[:MAX_OPTIONS]]
+
+
+def _with_split_sum(nest: Nest, axes: tuple[int, ...], parts: int) -> Nest:
+    """Each product as the sum of its parts. The axes become: part, batch, rows, columns, summed."""
+    order, k = [*(a for a in range(nest.rank) if a not in axes), *axes], axes[2]
+    length = nest.extents[k] // parts
+    mapping = {old: Expr.of(axis_name(new)) for new, old in enumerate(order, start=1)}
+    mapping[k] += Expr.of(axis_name(0)) * length
+    extents = [Expr.of(parts), *(nest.extents[axis] for axis in order[:-1]), length]
+    scalars = Scalars()
+
+    def rewrite(node: Node, operands: list[Node]) -> Node:
+        if node.op != DOT:
+            return scalars.copy(node, operands)
+        part = scalars.copy(node, operands, axes=(nest.rank,))
+        fold = {"kind": "sum", "component": 0, "partial": False, "axes": (0,)}
+        return scalars.make(FOLD, [part], node.dtype, node.source, **fold)
+
+    return reindexed(nest, extents, mapping).mapped(rewrite)
