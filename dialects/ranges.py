@@ -79,16 +79,17 @@ class Ranges:
         for condition in conditions:
             if len(names := condition.names.intersection(self.extents)) == 1:
                 [name] = names
-                if condition.coefficient(name) == -1:
-                    ends[name] = condition + name + 1
-                elif condition.coefficient(name) == 1 and (start := name - condition).is_constant:
+                slope, variable = condition.coefficient(name), Expr.of(name)
+                if slope == -1:
+                    ends[name] = condition + variable + 1
+                elif slope == 1 and (start := variable - condition).is_constant:
                     starts[name] = start
         if not (bounded := sorted({*starts, *ends})):
             return expr
         sizes = {name: ends.get(name, self.extents[name]) - starts.get(name, 0) for name in bounded}
-        shifted = expr.substitute({name: name + start for name, start in starts.items()})
+        shifted = expr.substitute({name: Expr.of(name) + start for name, start in starts.items()})
         simple = self.extended(sizes).simplify(shifted)
-        return simple.substitute({name: name - start for name, start in starts.items()})
+        return simple.substitute({name: Expr.of(name) - start for name, start in starts.items()})
 
     def _simplify_calls(self, expr: Expr) -> Expr:
         expr = expr.rewrite(self._simplify_part)

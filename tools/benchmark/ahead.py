@@ -1,6 +1,7 @@
 """Compiles the cases in other processes before any is timed, which fills the caches."""
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
@@ -30,8 +31,8 @@ def first_calls(jobs: Sequence[Job], options: Options, target: Target) -> dict[J
     """Each case of `wf.fuse` is the first that its process compiles, once its imports are done."""
 
     def in_new_process(case: Case) -> float | None:
-        imports = importlib.import_module, (f"{__package__}.preload",)
-        with ProcessPoolExecutor(1, _SPAWNING, *imports) as process:
+        imports = functools.partial(importlib.import_module, f"{__package__}.preload")
+        with ProcessPoolExecutor(1, _SPAWNING, imports) as process:
             return process.submit(_compile, case, options_of("fuse", options), target).result()
 
     with _waited_for(ThreadPoolExecutor(QUIET_PROCESSES)) as (pool, futures):
@@ -45,8 +46,8 @@ def side_by_side(
 ) -> Iterator[dict[Job, Seconds]]:
     """Uses processes again, as PyTorch's imports take too long to repeat for each case."""
     is_tuning = any(name == "tuned" for _, name in jobs)
-    turns = (_take_turns, (_SPAWNING.Lock(),)) if is_tuning else ()
-    with _waited_for(ProcessPoolExecutor(processes, _SPAWNING, *turns)) as (pool, futures):
+    turns = functools.partial(_take_turns, _SPAWNING.Lock()) if is_tuning else None
+    with _waited_for(ProcessPoolExecutor(processes, _SPAWNING, turns)) as (pool, futures):
         for case, name in jobs:
             how = name, options_of(name, options), target, processes <= QUIET_PROCESSES
             futures[case, name] = pool.submit(_cold_seconds, case, *how)
