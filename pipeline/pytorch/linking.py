@@ -26,7 +26,7 @@ from warpfuse.pytorch.region import FusedRegion, Input, extract
 aten = torch.ops.aten
 
 # The same operators behind PyTorch's quicker argument parser.
-PRODUCTS: dict[Any, Any] = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
+CUBLAS: dict[Any, Any] = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
 _METHODS = {getattr(aten, name).default: name for name in ("t", "permute", "view", "unsqueeze")}
 _METHODS[aten._local_scalar_dense.default] = "item"
 # What Inductor's code takes its views with: a chain of any length costs a fifth of one ATen call.
@@ -106,7 +106,7 @@ class Linker:
         if node.target in _METHODS:
             copy.op, copy.target = "call_method", _METHODS[node.target]
         else:
-            copy.target = PRODUCTS.get(node.target, node.target)
+            copy.target = CUBLAS.get(node.target, node.target)
 
     def _value(self, node: fx.Node) -> fx.Node:
         """Views are taken when they are first needed."""
@@ -124,7 +124,7 @@ class Linker:
 
     def _has_traced_layout(self, node: fx.Node) -> bool:
         """PyTorch's kernels do not all give the strides that their tracing rules promise."""
-        return node.target in PRODUCTS or (node in self.cut.fused and is_dense(example(node)))
+        return node.target in CUBLAS or (node in self.cut.fused and is_dense(example(node)))
 
     def _has_fixed_layout(self, node: fx.Node) -> bool:
         """Whether its shape and strides are certain to be the same on every call."""

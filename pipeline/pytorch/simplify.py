@@ -8,6 +8,7 @@ import torch
 from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
+from warpfuse.pytorch.mutation import is_write
 from warpfuse.pytorch.nodes import (
     example,
     insert_before,
@@ -46,6 +47,8 @@ def merge_duplicates(graph: fx.Graph) -> None:
     output = graph.output_node()
     first: dict[Hashable, fx.Node] = {}
     for node in graph.nodes:
+        if is_write(node):
+            first.clear()
         # Two results must not become one tensor.
         if node.target in RULES and output not in users_of_memory(node):
             # The text tells 0.0 from -0.0, and 1 from True.

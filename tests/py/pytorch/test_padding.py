@@ -18,8 +18,8 @@ def test_all_three_products_of_a_layer_are_aligned(
     def noting(product):
         return lambda *args: operands.extend(args[-2:]) or product(*args)
 
-    products = {operator: noting(product) for operator, product in linking.PRODUCTS.items()}
-    monkeypatch.setattr(linking, "PRODUCTS", products)
+    products = {operator: noting(product) for operator, product in linking.CUBLAS.items()}
+    monkeypatch.setattr(linking, "CUBLAS", products)
     shapes = (256, features), (classes, features), (classes,)
     check(F.linear, [normal(*s, dtype=torch.bfloat16, grad=True) for s in shapes], fallback=True)
     assert len(operands) == 6
