@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from mlir import ir
 
@@ -27,10 +27,10 @@ from warpfuse.dialects.nest import (
     Nest,
     reduced_axes,
 )
-from warpfuse.dialects.schedule import BLOCK, CHUNK, TRIP, Schedule
+from warpfuse.dialects.schedule import CHUNK, TRIP, Schedule
 from warpfuse.dialects.tile import Tile
 from warpfuse.passes.axes import stride
-from warpfuse.passes.lower_to_tile.prefetch import prefetch
+from warpfuse.passes.lower_to_tile.prefetch import prefetch_ahead, prefetch_own
 from warpfuse.passes.matmul.geometry import geometry_of
 
 PLACED = {READ: tile.Load, COORDINATE: tile.Coordinate, INSIDE: tile.Inside, CHECKED: tile.Checked}
@@ -38,8 +38,6 @@ PLACED = {READ: tile.Load, COORDINATE: tile.Coordinate, INSIDE: tile.Inside, CHE
 # The nodes that are components of one reduction's state.
 type Reduction = list[Node]
 type States = list[list[ir.Value]]
-
-BEFORE = [False]
 
 
 class Builder:
@@ -52,17 +50,8 @@ class Builder:
         self.reductions = nest.reductions
 
     def build(self) -> None:
-        block, ahead = Expr.of(BLOCK), self.schedule.lookahead
-        started = self.geometry.grid - 1 - block if self.schedule.backwards else block
-        if self.schedule.head_start:
-            self._prefetch({TRIP: ZERO}, self.schedule.head_start - 1 - started)
+        prefetch_own(self.nest, self.geometry, self.facts)
         if not self.schedule.loop:
-            if not BEFORE[0]:
-                self._read(self._streamed_axes(), among=self._early_reads())
-            if ahead:
-                later = block - ahead if self.schedule.backwards else block + ahead
-                self._prefetch({BLOCK: later}, self.geometry.grid - 1 - started - ahead)
-            self._read(self._streamed_axes(), among=self._early_reads())
             return self._build_tile(self.reductions, self.nest.writes)
         accumulates = self.geometry.accumulates
         carried = [each for each in self.reductions if accumulates(reduced_axes(each[0]))]
@@ -70,10 +59,6 @@ class Builder:
         self._read(frozenset(self.schedule.loop) | self._streamed_axes())
         self.in_loop = True
         with self._loop(TRIP, self.geometry.trips, carried) as states:
-            self._read(self._streamed_axes(), among=self._early_reads())
-            if ahead:
-                later = Expr.of(TRIP) + ahead
-                self._prefetch({TRIP: later}, self.geometry.trips - 1 - later)
             rest = [each for each in self.reductions if each not in carried]
             self._build_tile(rest, [each for each in self.nest.writes if each not in late])
         self.in_loop = False
@@ -85,6 +70,8 @@ class Builder:
     def _build_tile(self, reductions: Sequence[Reduction], writes: Sequence[Node]) -> None:
         """Phase by phase. A streamed row is gone over once for each, and once more to write."""
         streamed, phase_of = self._streamed_axes(), self.nest.phase
+        self._read(streamed, among=self._early_reads())
+        prefetch_ahead(self.nest, self.geometry, self.facts)
         along = [each for each in writes if self.axes[each] & streamed]
         last = max((phase_of[each] for each in along), default=0)
         if any(self.facts.buffers[each.attributes["buffer"]].role == "argument" for each in along):
@@ -97,9 +84,8 @@ class Builder:
             late = along if phase == last else []
             if phase and self.schedule.recompute:
                 self._forget_row()
-                self._read(
-                    streamed, [n for n in self.nest.nodes if phase in self.nest.needed_in[n]]
-                )
+                due_now = (n for n in self.nest.nodes if phase in self.nest.needed_in[n])
+                self._read(streamed, among=due_now)
             whole = [each for each in due if each not in chunked]
             folded = [self._fold(each) for each in whole]
             for write in writes:
@@ -116,10 +102,6 @@ class Builder:
                         self._write(write)
                 self._reduce(chunked, states)
             self._reduce(whole, folded)
-
-    def _prefetch(self, counters: Mapping[str, Expr], exists: Expr) -> None:
-        origin = [each.substitute(counters) for each in self.geometry.origin(True, False)]
-        prefetch(self.nest, self.geometry, self.facts, origin, exists)
 
     def _early_reads(self) -> list[Node]:
         """To save registers, a broadcast operand waits for the phase that needs it."""

@@ -15,50 +15,68 @@ import numpy as np
 from warpfuse.dialects.target import WARP, Target
 from warpfuse.passes.roles import SCHEDULERS
 from warpfuse.passes.schedule.occupancy import Occupancy
+from warpfuse.passes.schedule.traffic import partial_results, traffic_of
 from warpfuse.passes.schedule.work import Array, Work, over
 
-LAUNCH_NS = 600
-FINISH_NS = 1500  # A small kernel that finishes partial results.
-BLOCK_START_NS = 36
-CLUSTER_START_NS = 360
-RING_START_NS = 610
-LOAD_NS = 890
-PREFETCHED_LOAD_NS = 450
-PREFETCH_COST = 1.15  # Of a byte that is read, since it crosses L2 twice.
-PREFETCHED_DISORDER = 0.5
+# Memory, in bytes that would take as long.
+SM_BYTES_PER_NS = 120
+READ_RUN_BYTES = 3.5  # For each run of addresses,
+PREFETCHED_RUN_BYTES = 11  # and beyond that for each of these kinds.
+SCATTERED_RUN_BYTES = 15
+TORN_RUN_BYTES = 69
+CACHED_COST = 0.013  # Of a byte from L2, beside one from memory.
+PARTIAL_COST = 2
+PREFETCH_COST = 1.1  # Of a byte that is read, since it crosses L2 twice.
+REREAD_COST = 0.6  # Above the fit: nothing promises that L2 still holds the row.
+FINE_BLOCK_BYTES = 30000
+COARSE_DOUBLINGS = 3.8
+DISORDER = 0.038  # For each doubling of a block's bytes.
+PREFETCHED_DISORDER = 0.96  # The share of it that remains.
+PERSISTENCE = 0.17  # In doublings, for blocks that live long enough to drift apart.
+
+# Issue.
+ISSUE_NS = 0.3  # For one instruction of a scheduler that has warps to choose from.
+LONE_WARP_NS = 0.55  # For one instruction of a warp on its own: a clock cycle.
+LINE_NS = 0.6  # For each cache line that a warp's access touches.
+BLOCK_ISSUE_NS = 8.9
+CLUSTER_ISSUE_NS = 8.7  # Like every cost of a cluster, for each doubling of its size.
+TILE_INSTRUCTIONS = 16
+RESCALE_COST = 0.049
+
+# Latency.
+BLOCK_START_NS = 24
+CLUSTER_START_NS = 390
+RING_START_NS = 380
+LOAD_NS = 830
+PREFETCHED_LOAD_NS = 330
+CACHED_WAIT = 0.16  # Of a load's latency, for the small operands that no ring fetches.
 SHUFFLE_NS = 2.4
-BARRIER_NS = 13
+BARRIER_NS = 24
 CLUSTER_EXCHANGE_NS = 250
-ISSUE_NS = 0.43  # For one instruction of a scheduler that has warps to choose from.
-LONE_WARP_NS = 0.96  # For one instruction of a warp on its own.
-LINE_NS = 0.54  # For each cache line that a warp's access touches.
-RESCALE_NS = 41  # To merge states that have to be brought to one base first.
-RESCALE_COST = 0.28
-TILE_INSTRUCTIONS = 12
-SM_BYTES_PER_NS = 68
-RUN_BYTES = 5.5  # What starting a new run of addresses costs.
-CACHED_COST = 0.14  # Of a byte from L2, beside one from memory.
-PARTIAL_COST = 2.1
-REREAD_COST = 0.6  # A little above the fit: nothing promises that L2 still holds the row.
-FINE_BLOCK_BYTES = 29000
-COARSE_DOUBLINGS = 2.8
-DISORDER = 0.04  # For each doubling of a block's bytes.
-PERSISTENCE = 0.7  # In doublings, for blocks that live long enough to drift apart.
-CACHED_WAIT = 0.27  # Of a load's latency, for the small operands that no ring fetches.
-TAIL = 0.59  # Of a tile's time, in which the GPU drains.
+RESCALE_NS = 32  # To merge states that have to be brought to one base first.
+
+# The whole.
+SHARPNESS = 3.2  # How closely the total follows the largest of the three bounds.
+LAUNCH_NS = 710
+CODE_NS = 0.76  # To fetch an instruction for the first time.
+TAIL = 0.71  # Of a tile's time, in which the GPU drains.
+FINISH_NS = 630  # A small kernel that finishes partial results,
+PARTS_NS = 67  # and each doubling of their number.
 SPILL_COST = 0.02  # For each register that a thread lacks.
 LENGTH_COST = 1e-5  # For each instruction of code, so that of equals the quickest to compile wins.
-SHARPNESS = 4.3  # How closely the total follows the largest of the three bounds.
 
 
 class Load(NamedTuple):
     """What a kernel puts on the GPU, in counts. Those of waits are for one tile."""
 
     bytes: Array
-    runs: Array
+    read_runs: Array
+    scattered_runs: Array
+    torn_runs: Array
     reread_bytes: Array
     cached_bytes: Array
     partial_bytes: Array
+    parts: Array
     written_share: Array
     finishers: Array
     instructions: Array
@@ -90,8 +108,8 @@ def load_of(work: Work, fit: Occupancy) -> Load:
     uncopied = (work.varies(each) & ~work.copied[each] for each in reads)
     written = sum(each.bytes for each in demands.streams if each.writes)
     return Load(
-        *work.traffic(),
-        work.partial_bytes(fit.splits),
+        *traffic_of(work),
+        *partial_results(work, fit.splits),
         written / sum(each.bytes for each in demands.streams),
         len({each.reduced for each in work.partial}),
         work.instructions,
@@ -111,14 +129,17 @@ def load_of(work: Work, fit: Occupancy) -> Load:
 
 
 def memory_nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
-    moved = load.bytes + RUN_BYTES * load.runs + REREAD_COST * load.reread_bytes
-    bandwidth = np.minimum(target.bytes_per_ns, np.minimum(fit.blocks, fit.sms) * SM_BYTES_PER_NS)
+    read_run = READ_RUN_BYTES + PREFETCHED_RUN_BYTES * load.prefetch
+    moved = load.bytes + REREAD_COST * load.reread_bytes + read_run * load.read_runs
+    moved = moved + SCATTERED_RUN_BYTES * load.scattered_runs + TORN_RUN_BYTES * load.torn_runs
+    busiest = np.ceil(fit.blocks / fit.sms) / fit.blocks  # One SM's share of the work.
+    bandwidth = np.minimum(target.bytes_per_ns, SM_BYTES_PER_NS / busiest)
     # Reads and writes mix best when many short blocks sweep over memory in order.
     coarseness = np.clip(np.log2(load.bytes / fit.blocks / FINE_BLOCK_BYTES), 0, COARSE_DOUBLINGS)
     drift = np.minimum(fit.trips / 32, 1) * (1 + load.cluster_doublings)
     coarseness = coarseness + PERSISTENCE * drift
     coarseness = coarseness * np.where(load.prefetch, PREFETCHED_DISORDER, 1)
-    moved = moved * (1 + DISORDER * coarseness * np.minimum(3 * load.written_share, 1))
+    moved = moved * (1 + DISORDER * coarseness * np.minimum(2 * load.written_share, 1))
     moved = np.maximum(moved, load.prefetch * PREFETCH_COST * load.bytes * (1 - load.written_share))
     return (moved + CACHED_COST * load.cached_bytes) / bandwidth
 
@@ -130,22 +151,24 @@ def nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
     issuing = load.warps * (
         instructions / SCHEDULERS * ISSUE_NS + load.lines * load.chunks * LINE_NS
     )
-    issue = issuing * fit.trips * np.ceil(fit.blocks / fit.sms)
+    starting = BLOCK_ISSUE_NS + CLUSTER_ISSUE_NS * load.cluster_doublings
+    issue = (starting + issuing * fit.trips) * np.ceil(fit.blocks / fit.sms)
 
     busy = np.maximum(issuing, instructions * LONE_WARP_NS) + SHUFFLE_NS * load.shuffles
     busy = busy + BARRIER_NS * load.barriers + CLUSTER_EXCHANGE_NS * load.exchanges
     busy = busy + RESCALE_NS * load.rescales
     waits = np.where(load.prefetch, PREFETCHED_LOAD_NS, LOAD_NS) * load.loads
-    prefetched = np.maximum(
+    in_ring = np.maximum(
         busy + waits * load.thread_loads * CACHED_WAIT, (busy + waits) / np.maximum(fit.stages, 1)
     )
     start = BLOCK_START_NS + CLUSTER_START_NS * load.cluster_doublings + RING_START_NS * load.roles
-    block = start + fit.trips * np.where(load.roles, prefetched, busy + waits)
+    block = start + fit.trips * np.where(load.roles, in_ring, busy + waits)
     latency = block * np.where(fit.trips > 1, np.ceil(waves), np.maximum(waves, 1))
 
     bound = (memory**SHARPNESS + issue**SHARPNESS + latency**SHARPNESS) ** (1 / SHARPNESS)
-    drain = TAIL * (start + busy / load.chunks)
-    finish = FINISH_NS * load.finishers + PARTIAL_COST * load.partial_bytes / target.bytes_per_ns
+    drain = CODE_NS * load.instructions + TAIL * (start + busy / load.chunks)
+    finish = FINISH_NS * load.finishers + PARTS_NS * np.log2(load.parts)
+    finish = finish + PARTIAL_COST * load.partial_bytes / target.bytes_per_ns
     return (
         LAUNCH_NS
         + drain

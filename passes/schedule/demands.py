@@ -161,9 +161,10 @@ def _aligning_shift(
 ) -> Expr:
     """If rows start off a vector's edge, and mostly alike, how far before each the edge is."""
     accesses = [Access.of(each, nest) for each in along]
-    first = next((a for a in accesses if global_vector(a, inner, full, facts) != full), None)
-    if first is None:
+    unaligned = [a for a in accesses if global_vector(a, inner, full, facts) != full]
+    if not unaligned:
         return ZERO
+    first = max(unaligned, key=lambda access: access.writes)
     start = first.index - Expr.of(axis_name(inner))
     is_short = facts.typical(nest.extents[inner]) <= 2 * full
     if is_short or inner in axes_in([start]) or first.gathered is not None:
@@ -173,8 +174,8 @@ def _aligning_shift(
     if len(rows) > 1 or rows & whole or shift.calls()[:-1] or (rows and not _period(shift, full)):
         return ZERO
     aligned = [a for a in accesses if global_vector(a, inner, full, facts, -shift) == full]
-    # A write breaks a tie: L1 gathers narrow loads, and nothing gathers narrow stores.
-    gained, total = (sum(2 + each.writes for each in some) for some in (aligned, accesses))
+    # A read can be realigned, but nothing gathers narrow stores.
+    gained, total = (sum(1 + 3 * each.writes for each in some) for some in (aligned, accesses))
     return shift if first in aligned and 2 * gained > total else ZERO
 
 

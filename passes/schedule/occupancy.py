@@ -21,10 +21,12 @@ from warpfuse.passes.roles import REGISTER_STEP, SCHEDULERS, registers_per_threa
 from warpfuse.passes.schedule.work import Array, Work, over
 
 MAX_ROLE_BLOCKS = 4
+MAX_CLUSTER_BLOCKS = 8  # On one SM, of blocks that are in clusters.
 MIN_STAGES, MAX_STAGES = 2, 4
 BYTES_IN_FLIGHT = 96 << 10  # For each SM. Deeper rings than this needs are slower.
 # As shares of L2: the traffic between a tile's prefetch and its load, and that of a head start.
-LOOKAHEAD, HEAD_START = 1 / 4, 1 / 4
+# At a quarter, L2 begins to drop tiles before they are loaded.
+LOOKAHEAD, HEAD_START = 1 / 6, 1 / 8
 
 
 class Occupancy(NamedTuple):
@@ -49,6 +51,7 @@ def occupancy(work: Work, target: Target) -> Occupancy:
     by_registers = REGISTERS_PER_SM // SCHEDULERS // WARP // granted * SCHEDULERS // warps
     by_shared = target.shared_per_sm // (fixed + ring)
     most = np.minimum(target.blocks_per_sm, target.threads_per_sm // work.threads)
+    most = np.where(work.cluster > 1, np.minimum(most, MAX_CLUSTER_BLOCKS), most)
     plain_blocks = np.clip(np.minimum(by_registers, by_shared), 1, most)
     blocks_per_sm = np.where(work.roles, work.role_blocks, plain_blocks)
 
@@ -88,7 +91,7 @@ def _prefetching(
     tiles_in_l2 = target.l2_bytes * blocks * trips / sum(e.bytes for e in work.demands.streams)
     group = work.cluster * math.prod(work.demands.turns)  # Their tiles lie alike.
     by_blocks = np.ceil(LOOKAHEAD * tiles_in_l2 / group) * group
-    by_trips = np.clip(np.round(LOOKAHEAD * tiles_in_l2 / np.minimum(slots, blocks)), 1, 2)
+    by_trips = np.clip(np.ceil(LOOKAHEAD * tiles_in_l2 / np.minimum(slots, blocks)), 1, 2)
     ahead = np.where(work.looped, by_trips * (trips > 1), by_blocks * (by_blocks < blocks))
     return ahead * work.prefetch, np.minimum(slots, HEAD_START * tiles_in_l2) * work.prefetch
 

@@ -23,8 +23,6 @@ from warpfuse.passes.schedule.tilings import Tiling
 
 type Array = Any
 
-SECTOR_BYTES = 32
-L1_BYTES = 1 << 15  # What a broadcast operand can count on keeping beside the streams.
 EDGE_INSTRUCTIONS = 8  # For each element of a vector that a row may begin or end in.
 REALIGN_INSTRUCTIONS = 16  # For each vector.
 BASE_REGISTERS = 20
@@ -180,48 +178,10 @@ class Work:
             if each.uniform or inner not in each.axes:
                 lines, vector = 1, self.demands.vector if each.uniform else 1
             lines = lines * over(self.lanes, each.axes - {inner}) / vector * (1 + each.realigned)
-            lines = np.where(self.is_turned(each), 3 * each.itemsize * WARP / LINE_BYTES, lines)
+            through_shared = 3 * np.maximum(each.itemsize * WARP / LINE_BYTES, 1 / each.vector)
+            lines = np.where(self.is_turned(each), through_shared, lines)
             often = np.where(self.varies(each) | ~self.looped, self.passes(each), 1 / trips)
             total = total + self._per_chunk(each.axes) * lines * often
-        return total
-
-    def traffic(self) -> tuple[Array, Array, Array, Array]:
-        """Bytes in whole sectors, the runs that they come in, bytes read again, bytes from L2."""
-        demands, moved, runs, reread, cached = self.demands, 0, 0, 0, 0
-        for each in demands.streams:
-            size, axis = each.bytes, each.contiguous
-            if axis is not None and len(each.axes) > 1:
-                is_direct = each.writes & ~self.is_turned(each) & (axis != demands.inner)
-                elements = np.where(is_direct, self.lanes[axis], self.tile[axis])
-                run = np.minimum(elements, demands.sizes[axis]) * each.itemsize
-                sectors = round_up(run, SECTOR_BYTES) + demands.shifted * SECTOR_BYTES / 2
-                is_whole = (elements >= demands.sizes[axis]) & each.dense
-                runs = runs + ~is_whole * size / run * (1 + each.writes)
-                size = np.where(is_whole, size, size * sectors / run)
-            moved, reread = moved + size, reread + size * (self.passes(each) - 1)
-            if not each.writes:
-                lacking = [a for a in range(len(self.tile)) if a not in each.axes]
-                uses = over(self.steps, lacking) / np.where(
-                    self.varies(each) | ~self.looped,
-                    1,
-                    over(self.steps, set(lacking) & set(self.loop)),
-                )
-                cached = cached + each.bytes * (uses - 1) * min(1, (each.bytes / L1_BYTES) ** 0.5)
-        return moved, runs, reread, cached
-
-    def partial_bytes(self, splits: Array) -> Array:
-        total = 0
-        for each in self.partial:
-            spread = each.reduced - {self.row}
-            carried = (
-                splits
-                * over(self.demands.turns, self.loop)
-                * over(self.steps, spread.difference(self.loop))
-            )
-            parts = np.where(self.accumulates(each), carried, over(self.steps, spread))
-            total = (
-                total + parts * math.prod(self.demands.sizes[a] for a in each.kept) * each.words * 4
-            )
         return total
 
     def _per_chunk(self, axes: Axes) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import random
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -42,7 +43,7 @@ class Sample:
     occupancy: tuple[float, ...]
     bytes_per_ns: int
     scale: float  # The case's bytes over those at its size class's typical extents.
-    microseconds: float = 0.0  # Of all the case's kernels. Only the first one's schedule varies.
+    microseconds: float = 0.0
 
 
 def sample_of(
@@ -63,10 +64,12 @@ def measure(cases: Sequence[Case], count: int) -> Iterator[Sample]:
         jobs = [pool.submit(compile_some, case, count, gpu.target) for case in cases]
         for case, job in zip(cases, jobs, strict=True):
             symbols = _graph(case).symbols
-            for sample, plan in job.result():
-                stopwatch = Stopwatch(plan, symbols, gpu)
-                stopwatch.microseconds(plan)  # Wakes the GPU up.
-                yield replace(sample, microseconds=stopwatch.microseconds(plan))
+            for _, alike in itertools.groupby(job.result(), lambda pair: pair[1].buffers):
+                pairs = list(alike)
+                stopwatch = Stopwatch(pairs[0][1], symbols, gpu)
+                stopwatch.microseconds(pairs[0][1])  # Wakes the GPU up.
+                for sample, plan in pairs:
+                    yield replace(sample, microseconds=stopwatch.microseconds(plan))
 
 
 def compile_some(case: Case, count: int, target: Target) -> list[tuple[Sample, Plan]]:
@@ -87,10 +90,16 @@ def compile_some(case: Case, count: int, target: Target) -> list[tuple[Sample, P
         return [
             (
                 sample_of(case.name, ranked[i].demands, ranked[i].candidate, target, scale),
-                compile_plan(graph, target, choices=(i,)),
+                _first_kernels(compile_plan(graph, target, choices=(i,))),
             )
             for i in _drawn(ranked, count, random.Random(case.name))
         ]
+
+
+def _first_kernels(plan: Plan) -> Plan:
+    """The kernel whose schedule varies, and those that finish it."""
+    launches = zip(plan.origins, plan.kernels, strict=True)
+    return replace(plan, kernels=tuple(kernel for origin, kernel in launches if origin == 0))
 
 
 def _graph(case: Case) -> Graph:
