@@ -7,8 +7,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from warpfuse.dialects.access import Access
 from warpfuse.dialects.expr import ZERO, Expr
 from warpfuse.dialects.facts import Facts
@@ -97,7 +95,7 @@ def tma_obstacle(
     return None
 
 
-def staging_bytes[T: (int, np.ndarray)](tile_bytes: T, stages: T | int = 1) -> T:
+def staging_bytes(tile_bytes: int, stages: int) -> int:
     """The shared memory that a copy's stages take, each starting on a line."""
     return round_up(tile_bytes, LINE_BYTES) * stages
 

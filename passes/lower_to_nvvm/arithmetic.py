@@ -150,9 +150,9 @@ def elementwise_rule(emit: Emitter, operation: ir.Operation) -> Callable[[Column
     build, is_match = _scalar_rule(emit, operation, dtype), details.get("predicate") in ("eq", "ne")
 
     def element(*operands: Element) -> ir.Value:
-        if is_match and any(isinstance(each, Counted) for each in operands):
-            pair = sorted(operands, key=lambda each: not isinstance(each, Counted))
-            return _match_coordinate(emit, details["predicate"], *pair)
+        for one, other in (operands, operands[::-1]) if is_match else ():
+            if isinstance(one, Counted):
+                return _match_coordinate(emit, details["predicate"], one, other)
         result = build(*(scalar(emit, *each) for each in zip(operands, sources, strict=True)))
         # To LLVM a float that does not fit becomes poison, which would spread past the element.
         return emit.op("llvm.freeze", result) if name in TO_INTEGER else result

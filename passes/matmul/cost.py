@@ -142,8 +142,8 @@ def _lines(problem: Problem, tile: Tile, placement: Placement) -> float:
     total, counts, blocks = 0.0, (problem.lefts, problem.rights), placement.spread.blocks
     for axis, side in enumerate((tile.rows, tile.columns)):
         inner = side if problem.transposed[axis] else tile.depth
-        lines = counts[axis] * tile.depth * problem.itemsize
-        lines /= math.gcd(inner * problem.itemsize, LINE_BYTES)
+        bytes_ = counts[axis] * tile.depth * problem.itemsize
+        lines = bytes_ / math.gcd(inner * problem.itemsize, LINE_BYTES)
         own = side * (1 if blocks[1 - axis] == 1 else (1 + RECEIVED_LINE) / 2)
         # A single wave waits for its slowest tile, which is at the edge.
         missing = placement.steps[axis] * blocks[axis] * side - problem.likely_size(axis)

@@ -43,7 +43,8 @@
 
 // THREADS-NOT: tile.copy_in
 // THREADS: "tile.mma"(%{{.*}}, %{{.*}}, %{{.*}}) {{.*}} : (memref<{{.*}}swizzle = {span = 128
-// THREADS: "tile.shared_store"
+// THREADS: "tile.acquire"({{.*}}) {side = "producer"
+// THREADS-NEXT: "tile.shared_store"
 // THREADS-NEXT: "tile.shared_store"
 // THREADS-NEXT: "tile.release"({{.*}}) {after = "accesses", side = "producer"
 // THREADS: {name = "loader", threads = 128
