@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import math
 import random
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -42,7 +43,7 @@ class Sample:
     load: tuple[float, ...]
     occupancy: tuple[float, ...]
     bytes_per_ns: int
-    scale: float  # The case's bytes over those at its size class's typical extents.
+    scale: float  # The case's elements over those at its size class's typical extents.
     microseconds: float = 0.0
 
 
@@ -83,10 +84,9 @@ def compile_some(case: Case, count: int, target: Target) -> list[tuple[Sample, P
     with mock.patch.object(candidates, "KEPT", RANKED):
         with mock.patch.object(schedule, "options", recorded):
             compile_plan(graph, target, choices=(0,))
-        ranked, largest = rankings[0], max(np.prod(e.shape) * e.dtype.itemsize for e in case.inputs)
-        scale = float(
-            largest / max(each.bytes for each in ranked[0].demands.streams if not each.writes)
-        )
+        ranked = rankings[0]
+        extents = (each.evaluate(graph.symbols) for each in ranked[0].nest.extents)
+        scale = math.prod(extents) / math.prod(ranked[0].demands.sizes)
         return [
             (
                 sample_of(case.name, ranked[i].demands, ranked[i].candidate, target, scale),
