@@ -28,7 +28,7 @@ from warpfuse.order import ORDER, position
 type Input = Graph | str | Text | ir.Module
 
 MAX_RETRIES = 2
-HARMLESS_SPILL_BYTES = 16  # A few words cost less than the next schedule does.
+HARMLESS_SPILL_BYTES = 32  # A few words cost less than the next schedule does.
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from warpfuse.dialects.errors import Error
 from warpfuse.manager import run_steps
 
 _TO_LLVM = (
-    "gpu.module(canonicalize,cse,convert-scf-to-cf,convert-vector-to-llvm,convert-nvvm-to-llvm,"
+    "gpu.module(convert-scf-to-cf,convert-vector-to-llvm,convert-nvvm-to-llvm,"
     "convert-gpu-to-nvvm,reconcile-unrealized-casts)"
 )
 # With fuller debug information, ptxas drops `setmaxnreg` and serializes `wgmma`.
