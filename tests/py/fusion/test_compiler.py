@@ -18,7 +18,7 @@ HEADER = ".version 8.7\n.target sm_90a\n.address_size 64\n"
 
 @pytest.mark.parametrize(
     ("spills", "tried", "kept"),
-    [([16], 1, 0), ([20, 0], 2, 1), ([40, 80, 0], 3, 2), ([80, 40, 96], 3, 1), ([40] * 3, 3, 0)],
+    [([32], 1, 0), ([36, 0], 2, 1), ([40, 80, 0], 3, 2), ([80, 40, 96], 3, 1), ([40] * 3, 3, 0)],
 )
 def test_a_kernel_that_spills_tries_its_next_candidates(monkeypatch, spills, tried, kept):
     graph, assembled, seen = sample("rmsnorm"), compiler.Assembler.assembled, []
