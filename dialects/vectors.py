@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 
 from warpfuse.dialects.access import Access
-from warpfuse.dialects.expr import ZERO, Expr
+from warpfuse.dialects.expr import ZERO, Call, Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.layout import Layout
 from warpfuse.dialects.nest import axis_name
 from warpfuse.dialects.shared_layout import SharedLayout
 from warpfuse.dialects.target import VECTOR_BYTES
 
-REALIGNING_GAIN = 4  # How many times wider a vector must become to pay for being cut out of two.
+WIDENING_GAIN = 4  # How many times wider a vector must become to pay for taking two loads.
 
 
 def widths(run: int, itemsize: int) -> list[int]:
@@ -46,20 +46,47 @@ def global_vector(access: Access, axis: int, run: int, facts: Facts, start: Expr
 
 
 def realigned_vector(access: Access, axis: int, run: int, facts: Facts) -> int:
-    """The widest vector that a read can cut out of two aligned ones, wherever its rows start.
-
-    It sees elements beside its own, so nothing may write the buffer.
-    """
+    """The widest vector that a read can cut out of two aligned ones, wherever its rows start."""
     buffer = facts.buffers[access.buffer]
-    if any(e.written and buffer.name in (e.name, *e.overlaps) for e in facts.buffers.values()):
-        return 1
-    if access.writes or access.where or access.gathered is not None:
-        return 1
-    is_forwards = all(factor >= 0 for each in buffer.strides for factor in each.terms.values())
-    if not is_forwards or access.index.coefficient(axis_name(axis)) != 1:
+    if not _may_see_more(access, facts) or access.index.coefficient(axis_name(axis)) != 1:
         return 1
     sizes = {w: w * buffer.dtype.itemsize for w in widths(run, buffer.dtype.itemsize)}
     return next((w for w, size in sizes.items() if size >= 4 and buffer.align % size == 0), 1)
+
+
+def step_within(access: Access, axis: int, run: int, facts: Facts) -> Call | None:
+    """The quotient that a read goes by along `axis`, if a run meets at most two of its values."""
+    name, index = axis_name(axis), access.index.rewrite(_divided_first)
+    calls = [each for each in index.calls() if name in each.left.factors()]
+    if run <= 2 or not calls or name in index.factors() or not _may_see_more(access, facts):
+        return None
+    if any(each.function != "//" or not each.right.is_constant for each in calls):
+        return None
+    if any(name in each.right.names for each in index.calls()):
+        return None
+    step = min(calls, key=lambda each: int(each.right))
+    is_alike = all(e.left == step.left and e.right.divided_exactly(step.right) for e in calls)
+    is_slow = step.left.coefficient(name) == 1 and int(step.right) >= run
+    return step if is_alike and is_slow else None
+
+
+def _divided_first(part: str) -> Expr:
+    """`x % (a * b) // b` as `x // b % a`."""
+    if isinstance(part, Call) and part.function == "//":
+        for inner in part.left.calls()[-1:]:
+            times = inner.right.divided_exactly(part.right)
+            if inner.function == "%" and part.left == Expr.of(inner) and times:
+                return inner.left // part.right % times
+    return Expr.of(part)
+
+
+def _may_see_more(access: Access, facts: Facts) -> bool:
+    """Whether a read may take any element of its buffer, beside those that it wants."""
+    buffer = facts.buffers[access.buffer]
+    if any(e.written and buffer.name in (e.name, *e.overlaps) for e in facts.buffers.values()):
+        return False
+    is_forwards = all(factor >= 0 for each in buffer.strides for factor in each.terms.values())
+    return is_forwards and not (access.writes or access.where) and access.gathered is None
 
 
 def shared_vector(layout: Layout, shape: Sequence[int], shared: SharedLayout, itemsize: int) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,8 +13,14 @@ from warpfuse.dialects import tile
 from warpfuse.dialects.facts import Facts, facts_of
 from warpfuse.dialects.kernel import PlanOp
 from warpfuse.dialects.shared_layout import round_up
-from warpfuse.dialects.vectors import REALIGNING_GAIN, realigned_vector
+from warpfuse.dialects.tile.registers import Form
+from warpfuse.dialects.vectors import WIDENING_GAIN
 from warpfuse.passes.base import Pass
+
+FORMS: Mapping[Form, str] = {
+    "realigned": ", each cut out of two aligned ones",
+    "stepped": ", each filled from its first and last element",
+}
 
 
 @dataclass(frozen=True)
@@ -47,13 +55,11 @@ def _place(kernel: tile.Kernel, capacity: int) -> None:
     kernel.shared_bytes = max(end, kernel.shared_bytes)
 
 
-def _realign(op: tile.Load, facts: Facts) -> None:
-    """Two loads and their cutting must take the place of many."""
-    layout = op.tile.layout
-    for axis in sorted(op.tile.axes):
-        width = realigned_vector(op.access, axis, layout.run(axis), facts)
-        if width >= REALIGNING_GAIN * op.vector:
-            op.vector, op.along, op.realigned = width, axis, True
+def _widen(op: tile.Load, facts: Facts) -> None:
+    """Another form has two loads for each vector, which must take the place of many."""
+    for form, axis in itertools.product(FORMS, sorted(op.tile.axes)):
+        if (width := op.vector_in(form, axis, facts)) >= WIDENING_GAIN * op.vector:
+            op.vector, op.along, op.form = width, axis, form
 
 
 def _vectorize(kernel: tile.Kernel, facts: Facts) -> None:
@@ -63,10 +69,10 @@ def _vectorize(kernel: tile.Kernel, facts: Facts) -> None:
             widths = [(op.widest_vector(axis, facts), axis) for axis in range(len(op.origin))]
             op.vector, op.along = max(widths)
             if isinstance(op, tile.Load):
-                _realign(op, facts)
+                _widen(op, facts)
             if op.tile.axes:
                 size = op.vector * op.tile.dtype.itemsize
-                how = ", each cut out of two aligned ones" * getattr(op, "realigned", False)
+                how = FORMS.get(op.form, "") if isinstance(op, tile.Load) else ""
                 notes.append(f"vectors: {size} bytes for {op.buffer}{how}")
     for access in tile.SharedAccess.within(kernel):
         access.vector = access.vector or access.widest_vector()

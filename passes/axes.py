@@ -199,8 +199,9 @@ def _merge_awkward_axes(nest: Nest, facts: Facts) -> Nest | None:
     large = [each for each in large_accesses(nest, facts) if {outer, inner} <= nest.axes[each]]
     row_bytes = int(nest.extents[inner]) * min((each.dtype.itemsize for each in large), default=0)
     indices = [expr for each in large for expr in expressions_of(each)]
-    # Each operand that is broadcast along either axis then pays a division for every element.
-    divided = sum(len({outer, inner} & nest.axes[each]) == 1 for each in nest.of_kind(READ))
+    # An operand that all rows share then pays a division for every element. One with a value for
+    # each row pays two for a vector.
+    divided = sum({outer, inner} & nest.axes[each] == {inner} for each in nest.of_kind(READ))
     is_awkward = row_bytes % VECTOR_BYTES and row_bytes * divided < SHORT_ROW_BYTES
     if is_awkward and _contiguous(nest, indices, outer, inner):
         return _merged(nest, outer, inner)

@@ -20,9 +20,11 @@ from warpfuse.dialects.settings import Settings
 from warpfuse.dialects.tile.control import threads_of
 from warpfuse.dialects.tile.products import Mma
 from warpfuse.dialects.tile.types import Occupant, Tile
-from warpfuse.dialects.vectors import global_vector, realigned_vector
+from warpfuse.dialects.vectors import global_vector, realigned_vector, step_within
 
 type Engine = Literal["threads", "bulk", "tensor"]
+# A vector is loaded at once, cut out of two aligned ones, or filled from its two ends.
+type Form = Literal["aligned", "realigned", "stepped"]
 
 # `exponentials` is (max, Σ exp(x - max)), and `moments` is (count, pivot, Σ d, Σ d²) about it.
 STATE_SIZES: Mapping[str, int] = dict.fromkeys(REDUCTIONS, 1) | {"exponentials": 2, "moments": 4}
@@ -86,12 +88,18 @@ class Transfer(Placed, Addressed):
 
 
 class Load(Transfer, Conditional, name="tile.load", operands="indices...", results="tile"):
-    realigned = Attribute(bool, False)  # Each vector is cut out of two aligned ones.
+    form: Attribute[Form] = Attribute(Form, "aligned")
 
     def widest_vector(self, axis: int, facts: Facts) -> int:
-        if not self.realigned:
-            return super().widest_vector(axis, facts)
-        return realigned_vector(self.access, axis, self.tile.layout.run(axis), facts)
+        return self.vector_in(self.form, axis, facts)
+
+    def vector_in(self, form: Form, axis: int, facts: Facts) -> int:
+        run = self.tile.layout.run(axis) if axis in self.tile.axes else 1
+        if form == "stepped":
+            return run if step_within(self.access, axis, run, facts) else 1
+        if form == "realigned":
+            return realigned_vector(self.access, axis, run, facts)
+        return super().widest_vector(axis, facts)
 
     @property
     def access(self) -> Access:

@@ -37,7 +37,7 @@ class Half(NamedTuple):
 
 
 def widen(emit: Emitter, element: Element, dtype: DType) -> ir.Value:
-    source = packed(emit, element)
+    source = packed(emit, element, dtype)
     value = _widened(emit, source, dtype)
     if dtype in PAIRS and isinstance(element, Packed):
         emit.once(("half", value), lambda: Half(source.word, source.byte, dtype))

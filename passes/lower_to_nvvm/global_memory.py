@@ -20,9 +20,9 @@ from warpfuse.passes.lower_to_nvvm.packing import (
     or_zeros,
     to_words,
 )
-from warpfuse.passes.lower_to_nvvm.realigning import load_realigned, span_of
 from warpfuse.passes.lower_to_nvvm.sites import Site, vectors
 from warpfuse.passes.lower_to_nvvm.state import Slices, State
+from warpfuse.passes.lower_to_nvvm.wide_loads import load_realigned, load_stepped, span_of
 
 
 def lower_load(state: State, op: tile.Load) -> list[Registers]:
@@ -37,7 +37,9 @@ def lower_load(state: State, op: tile.Load) -> list[Registers]:
         ]
     index, size = op.index, held.dtype.itemsize
     conditions = [*op.where, *site.edges(sorted(axes_in([index, *op.where])))]
-    if op.realigned:
+    if op.form == "stepped":
+        return [load_stepped(site, op)]
+    if op.form == "realigned":
         return [load_realigned(site, op, conditions)]
     loaded: dict[object, list[Element]] = {}
     registers: Registers = {}

@@ -28,7 +28,16 @@ class Counted(NamedTuple):
     step: int
 
 
-type Element = ir.Value | Packed | Counted
+class Either(NamedTuple):
+    """One of two values that a run shares, chosen only when it is needed."""
+
+    before: ir.Value  # How many of the run's elements are the first.
+    position: int
+    first: Element
+    second: Element
+
+
+type Element = ir.Value | Packed | Counted | Either
 type Registers = dict[Point, Element]
 
 
@@ -40,6 +49,9 @@ def scalar_type(emit: Emitter, dtype: DType) -> ir.Type:
 def scalar(emit: Emitter, element: Element, dtype: DType) -> ir.Value:
     if isinstance(element, Counted):
         return emit.by("arith.addi", element.base, element.step)
+    if isinstance(element, Either):
+        is_first = emit.compare("sgt", element.before, element.position)
+        return emit.select(is_first, *(scalar(emit, each, dtype) for each in element[2:]))
     if not isinstance(element, Packed):
         return element
     word, byte, _ = element
@@ -49,8 +61,10 @@ def scalar(emit: Emitter, element: Element, dtype: DType) -> ir.Value:
     return emit.resize(shifted, scalar_type(emit, dtype))
 
 
-def packed(emit: Emitter, element: Element) -> Packed:
-    return element if isinstance(element, Packed) else Packed(emit.resize(element, emit.i32), 0)
+def packed(emit: Emitter, element: Element, dtype: DType) -> Packed:
+    if isinstance(element, Packed):
+        return element
+    return Packed(emit.resize(scalar(emit, element, dtype), emit.i32), 0)
 
 
 def from_words(emit: Emitter, words: Sequence[ir.Value], dtype: DType, count: int) -> list[Element]:
@@ -69,12 +83,12 @@ def to_words(emit: Emitter, elements: Sequence[Element], dtype: DType) -> list[i
     """Bytes of the last word that no element fills are undefined."""
     size = dtype.itemsize
     if size == WORD_BYTES:
-        return [emit.bitcast(each, emit.i32) for each in elements]
+        return [emit.bitcast(scalar(emit, each, dtype), emit.i32) for each in elements]
     if size > WORD_BYTES:
         whole = (emit.bitcast(scalar(emit, each, dtype), emit.i64) for each in elements)
         halves = (half for each in whole for half in (each, emit.by("arith.shrui", each, 32)))
         return [emit.resize(half, emit.i32) for half in halves]
-    places = (packed(emit, each) for each in elements)
+    places = (packed(emit, each, dtype) for each in elements)
     wanted = [Packed(word, byte + i) for word, byte, _ in places for i in range(size)]
     return [_gather(emit, wanted[i : i + WORD_BYTES]) for i in range(0, len(wanted), WORD_BYTES)]
 

@@ -18,9 +18,9 @@ from warpfuse.dialects import tile
 from warpfuse.dialects.definition import view
 from warpfuse.dialects.elementwise import ELEMENTWISE
 from warpfuse.dialects.layout import Layout, Point
-from warpfuse.passes.lower_to_nvvm.arithmetic import elementwise_rule
+from warpfuse.passes.lower_to_nvvm.arithmetic import Columns, elementwise_rule
 from warpfuse.passes.lower_to_nvvm.global_memory import lower_store
-from warpfuse.passes.lower_to_nvvm.packing import Packed
+from warpfuse.passes.lower_to_nvvm.packing import Either, Element, Packed
 from warpfuse.passes.lower_to_nvvm.reductions import lower_fold
 from warpfuse.passes.lower_to_nvvm.sites import element_at, lower_coordinate, lower_inside
 from warpfuse.passes.lower_to_nvvm.state import Slices, State
@@ -33,9 +33,22 @@ def _lower_elementwise(state: State, operation: ir.Operation, slices: Slices) ->
     operands = [state.tiles[each] for each in operation.operands]
     for points in slices:
         if points:
-            elements = rule([[each[point] for point in points] for each in operands])
+            elements = _on_both_sides(rule, [[each[p] for p in points] for each in operands])
             result |= zip(points, elements if operands else elements * len(points), strict=True)
         yield
+
+
+def _on_both_sides(rule: Callable[[Columns], list[Element]], columns: Columns) -> list[Element]:
+    """What depends only on the two values that a run shares is computed twice, not for each."""
+    varying = [each for each in columns if len(set(each)) > 1]
+    places = {tuple(e[:2] if isinstance(e, Either) else None for e in each) for each in varying}
+    if len(places) != 1 or None in (place := places.pop()):
+        return rule(columns)
+    firsts, seconds = (
+        rule([[e[side] for e in each] if each in varying else each for each in columns])
+        for side in (2, 3)
+    )
+    return [Either(*at, *both) for at, *both in zip(place, firsts, seconds, strict=True)]
 
 
 def _lower_broadcast(state: State, op: tile.Broadcast, slices: Slices) -> Iterator[None]:

@@ -158,9 +158,8 @@ def nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
     busy = busy + BARRIER_NS * load.barriers + CLUSTER_EXCHANGE_NS * load.exchanges
     busy = busy + RESCALE_NS * load.rescales
     waits = np.where(load.prefetch, PREFETCHED_LOAD_NS, LOAD_NS) * load.loads
-    in_ring = np.maximum(
-        busy + waits * load.thread_loads * CACHED_WAIT, (busy + waits) / np.maximum(fit.stages, 1)
-    )
+    under_way = np.clip(fit.stages, 1, fit.trips * load.chunks)
+    in_ring = np.maximum(busy + waits * load.thread_loads * CACHED_WAIT, (busy + waits) / under_way)
     start = BLOCK_START_NS + CLUSTER_START_NS * load.cluster_doublings + RING_START_NS * load.roles
     block = start + fit.trips * np.where(load.roles, in_ring, busy + waits)
     latency = block * np.where(fit.trips > 1, np.ceil(waves), np.maximum(waves, 1))

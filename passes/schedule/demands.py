@@ -24,7 +24,7 @@ from warpfuse.dialects.nest import (
     reduced_axes,
 )
 from warpfuse.dialects.target import VECTOR_BYTES
-from warpfuse.dialects.vectors import REALIGNING_GAIN, global_vector, realigned_vector
+from warpfuse.dialects.vectors import WIDENING_GAIN, global_vector, realigned_vector, step_within
 from warpfuse.passes.axes import LARGE_SHARE, stride, traffic
 from warpfuse.passes.copy_engine import as_strided, tma_obstacle
 
@@ -57,7 +57,7 @@ class Stream:
     vector: int  # Along that axis.
     realigned: bool  # Whether each vector is cut out of two aligned ones.
     dense: bool  # Whether one run along that axis ends where the next begins.
-    uniform: bool  # Whether neighbours along the kernel's inner axis share an element.
+    shared: int  # If neighbours along the kernel's inner axis share elements, how many a run has.
     copy_axes: tuple[int, ...]  # Innermost first, if the copy engine can move it.
     passes: int  # How many phases need it.
 
@@ -118,14 +118,16 @@ def demands_of(nest: Nest, facts: Facts, whole: Axes) -> tuple[Demands, Expr]:
             run, start = (full, -shift) if axis == inner else (VECTOR_BYTES // size, ZERO)
             vector = global_vector(access, axis, run, facts, start)
             cut = realigned_vector(access, axis, run, facts)
-            vector, realigned = (cut, True) if cut >= REALIGNING_GAIN * vector else (vector, False)
+            vector, realigned = (cut, True) if cut >= WIDENING_GAIN * vector else (vector, False)
             dense = nest.extents[axis].evaluate(facts.examples) in strides[node].values()
-        uniform = strides[node].get(inner) == 0 and not node.operands
+        shared = int(strides[node].get(inner) == 0 and not node.operands)
+        if step := step_within(access, inner, full, facts):
+            shared = 1 + bool(shift or int(step.right) % full)
         wanted = facts.settings.tma is not False and (facts.settings.tma or node.op == READ)
         copyable = wanted and not tma_obstacle(access, nest.extents, facts)
         array = as_strided(access, facts) if copyable and not shift else None
         copy_axes, passes = array.axes if array else (), len(nest.needed_in[node])
-        how = axis, vector, realigned, dense, uniform, copy_axes, passes
+        how = axis, vector, realigned, dense, shared, copy_axes, passes
         streams[node] = Stream(nest.axes[node], size, access.writes, count, *how)
 
     vector = _common_vector([streams[each] for each in along])
@@ -199,8 +201,8 @@ def _arithmetic(
     born, last_use = {}, {}
     for node in nest.nodes:
         varying = [share[each] for each in node.operands if inner in nest.axes[each]]
-        is_uniform = node in streams and streams[node].uniform
-        share[node] = 1 / vector if is_uniform else max(varying, default=1)
+        shared = streams[node].shared if node in streams else 0
+        share[node] = min(shared / vector, 1) or max(varying, default=1)
         if node.op == COORDINATE and inner in nest.axes[node]:
             at = (collections.defaultdict(int, {axis_name(inner): i}) for i in range(vector))
             index = node.attributes["index"].substitute(dict.fromkeys(facts.examples, vector))

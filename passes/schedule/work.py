@@ -144,8 +144,8 @@ class Work:
         )
         total = np.where(again, recomputed, kept)
         for each in demands.streams:
-            if each.uniform:
-                cost = 4 / demands.vector
+            if each.shared:  # With two elements, each of the run chooses one.
+                cost = 6 * each.shared / demands.vector + 1.5 * (each.shared - 1)
             elif each.contiguous == demands.inner:
                 cost = (3 + REALIGN_INSTRUCTIONS * each.realigned) / min(
                     each.vector, demands.vector
@@ -175,8 +175,8 @@ class Work:
             vector = min(each.vector, self.demands.vector) if is_along else 1
             spread = self.lanes[inner] * self.run[inner] * each.itemsize
             lines = np.ceil(spread / LINE_BYTES) if is_along else self.lanes[inner]
-            if each.uniform or inner not in each.axes:
-                lines, vector = 1, self.demands.vector if each.uniform else 1
+            if each.shared or inner not in each.axes:
+                lines, vector = max(each.shared, 1), self.demands.vector if each.shared else 1
             lines = lines * over(self.lanes, each.axes - {inner}) / vector * (1 + each.realigned)
             through_shared = 3 * np.maximum(each.itemsize * WARP / LINE_BYTES, 1 / each.vector)
             lines = np.where(self.is_turned(each), through_shared, lines)

@@ -8,7 +8,7 @@
     %dense = "tile.load"() {buffer = "dense", index = "128*i0 + i1", origin = [0, 0]} : () -> !tile
     // CHECK: buffer = "even_pitch", {{.*}} vector = 2 : i64
     %even_pitch = "tile.load"() {buffer = "even_pitch", index = "130*i0 + i1", origin = [0, 0]} : () -> !tile
-    // CHECK: buffer = "odd_pitch", {{.*}} realigned = true, vector = 4 : i64
+    // CHECK: buffer = "odd_pitch", form = "realigned", {{.*}} vector = 4 : i64
     %odd_pitch = "tile.load"() {buffer = "odd_pitch", index = "129*i0 + i1", origin = [0, 0]} : () -> !tile
     // CHECK: buffer = "odd_and_written", {{.*}}], vector = 1 : i64
     %odd_and_written = "tile.load"() {buffer = "odd_and_written", index = "129*i0 + i1", origin = [0, 0]} : () -> !tile

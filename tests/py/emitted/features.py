@@ -7,7 +7,7 @@ FEATURES = {
     "TMA": lambda kernel, plan: "cp.async.bulk" in kernel.ptx,
     "roles": lambda kernel, plan: "setmaxnreg" in kernel.ptx,
     "prefetches": lambda kernel, plan: "prefetch.global.L2" in kernel.ptx,
-    "realigned loads": lambda kernel, plan: "shf.r" in kernel.ptx,
+    "wide loads": lambda kernel, plan: any(", each " in note for note in kernel.launch.notes),
     "tensor cores": lambda kernel, plan: "mma" in kernel.ptx,
 }
 

@@ -32,6 +32,14 @@ def products(workload, options, *sizes, dtype=wf.bfloat16):
     return Kind(*(case(*size) for size in sizes), options)
 
 
+def groups(*shapes):
+    def case(shape):
+        scale = Input((*shape[1:3], 1), wf.bfloat16)
+        return Case("norm", "groupnorm_silu", (Input(shape, wf.bfloat16), scale, scale))
+
+    return Kind(*map(case, shapes), "default")
+
+
 STRESSED = {
     **{
         f"{kind}, {options}": rows(workload, options, *sizes)
@@ -46,6 +54,7 @@ STRESSED = {
     "wide row, roles": rows("softmax", "roles", (4, 128256), (200, 128256)),
     "wide odd row": rows("cross_entropy_and_grad", "default", (4, 50257), (400, 50257)),
     "wide odd row, roles": rows("softmax", "roles", (4, 50257), (400, 50257)),
+    "odd channels": groups((2, 4, 5, 49), (8, 32, 20, 1089)),
     "matmul": products("linear_residual", "default", (512, 512, 256), (4096, 2048, 1024)),
     "matmul, threads": products("linear_residual", "threads", (200, 136, 200), (1000, 1000, 520)),
     "two matmuls": products("gated_mlp", "default", (256, 256, 256), (4096, 1024, 1024)),

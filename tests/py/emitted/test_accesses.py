@@ -1,4 +1,4 @@
-"""Prefetches, loads from odd addresses, and maxima that stay packed."""
+"""Prefetches, wide loads, and maxima that stay packed."""
 
 from dataclasses import replace
 
@@ -51,6 +51,23 @@ def test_a_slice_at_any_offset_is_read_in_whole_vectors_up_to_its_last_element(d
 def test_the_weights_of_odd_rows_are_read_in_whole_vectors():
     program = checked(fusions.layernorm, random_inputs(matrix_case("layernorm", 19, 5001)))
     assert "16 bytes for arg1, each cut out of two aligned ones" in program.explain()
+
+
+PER_CHANNEL = {
+    "copied": lambda x, a: (x, wf.broadcast_to(a, x.shape)),
+    "computed with": lambda x, a: wf.where(a > 0, x, a + 1) * wf.astype(wf.abs(a) > 20, x.dtype),
+    "reduced": lambda x, a: wf.max(wf.where(x > a, x, a), axis=(1, 2), keepdims=True) > x,
+}
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
+@pytest.mark.parametrize("pixels", [17, 49, 1089])
+@pytest.mark.parametrize("use", PER_CHANNEL)
+def test_a_value_for_each_odd_channel_is_loaded_twice_a_vector(dtype, pixels, use):
+    random = np.random.default_rng(0)
+    x, a = (random.integers(-50, 50, shape).astype(dtype) for shape in [(3, 13, pixels), (13, 1)])
+    program = checked(PER_CHANNEL[use], [x, a])
+    assert "16 bytes for arg1, each filled from its first and last element" in program.explain()
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16])

@@ -1,7 +1,8 @@
-"""Loads of vectors that may start anywhere: each is cut out of the two aligned ones around it."""
+"""Vectors that no one instruction can load, each made of two loads anywhere in the buffer."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from mlir import ir
@@ -9,10 +10,13 @@ from mlir import ir
 from warpfuse.dialects import tile
 from warpfuse.dialects.expr import Expr, dot
 from warpfuse.dialects.plan import Buffer
+from warpfuse.dialects.vectors import step_within
 from warpfuse.passes.lower_to_nvvm import ptx
 from warpfuse.passes.lower_to_nvvm.emit import Emitter
 from warpfuse.passes.lower_to_nvvm.packing import (
     WORD_BYTES,
+    Either,
+    Element,
     Registers,
     from_words,
     or_zeros,
@@ -26,8 +30,31 @@ def span_of(buffer: Buffer) -> Expr:
     return dot((extent - 1 for extent in buffer.shape), buffer.strides) + 1
 
 
+def load_stepped(site: Site, op: tile.Load) -> Registers:
+    """A run has the value of its first element up to a step, and from there that of its last."""
+    state, emit, dtype = site.state, site.emit, op.tile.dtype
+    span = span_of(state.facts.buffers[op.buffer])
+    step = step_within(op.access, op.along, op.vector, state.facts) or op.fail("has no step")
+
+    @functools.cache
+    def element(at: Expr) -> Element:
+        exists = state.when(at, span - 1 - at)
+        words = ptx.load(emit, *state.address(op.buffer, at), dtype.itemsize, exists)
+        return from_words(emit, words, dtype, 1)[0]
+
+    registers: Registers = {}
+    for points in vectors(op.tile.registers, op.along, op.vector):
+        first, last = (element(site.at(op.index, each)) for each in (points[0], points[-1]))
+        if first is last:
+            registers |= dict.fromkeys(points, first)
+        else:
+            before = emit.expr(step.right - site.at(step.left, points[0]) % step.right)
+            registers |= {p: Either(before, i, first, last) for i, p in enumerate(points)}
+    return registers
+
+
 def load_realigned(site: Site, op: tile.Load, conditions: Sequence[Expr]) -> Registers:
-    """Whatever lies within the buffer may be read, so `conditions` only save traffic."""
+    """Each vector is cut out of the two aligned ones around it. `conditions` only save traffic."""
     emit, held, width = site.emit, op.tile, op.vector
     span = span_of(site.state.facts.buffers[op.buffer])
     runs = vectors(held.registers, op.along, width)
