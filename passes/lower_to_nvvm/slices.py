@@ -41,14 +41,14 @@ def _lower_elementwise(state: State, operation: ir.Operation, slices: Slices) ->
 def _on_both_sides(rule: Callable[[Columns], list[Element]], columns: Columns) -> list[Element]:
     """What depends only on the two values that a run shares is computed twice, not for each."""
     varying = [each for each in columns if len(set(each)) > 1]
-    places = {tuple(e[:2] if isinstance(e, Either) else None for e in each) for each in varying}
-    if len(places) != 1 or None in (place := places.pop()):
+    steps = [[(e.before, e.position) for e in each if isinstance(e, Either)] for each in varying]
+    if not steps or any(each != steps[0] or len(each) < len(columns[0]) for each in steps):
         return rule(columns)
     firsts, seconds = (
         rule([[e[side] for e in each] if each in varying else each for each in columns])
-        for side in (2, 3)
+        for side in (-2, -1)
     )
-    return [Either(*at, *both) for at, *both in zip(place, firsts, seconds, strict=True)]
+    return [Either(*step, *both) for step, *both in zip(steps[0], firsts, seconds, strict=True)]
 
 
 def _lower_broadcast(state: State, op: tile.Broadcast, slices: Slices) -> Iterator[None]:
