@@ -24,7 +24,7 @@ KEPT = 32
 class Candidate:
     unmet: tuple[bool, ...]  # For each thing that the options ask, whether it falls short.
     time: float
-    memory_time: float  # What its accesses alone would take.
+    memory_time: float  # What a cut could shorten: its accesses, or all of it if it reads twice.
     tiling: Tiling
     loop: tuple[int, ...]
     splits: int
@@ -66,9 +66,11 @@ def candidates(
     for wish in wishes:
         unmet.append(not (possible & wish).any())
         possible = possible if unmet[-1] else possible & wish
+    total = nanoseconds(load, fit, settings.target)
+    accesses = memory_nanoseconds(load, fit, settings.target) * (1 + (fit.spilled > 0))
     times, memory, splits, blocks, stages, lookahead, head_start = np.broadcast_arrays(
-        np.where(possible, nanoseconds(load, fit, settings.target), np.inf),
-        memory_nanoseconds(load, fit, settings.target) * (1 + (fit.spilled > 0)),
+        np.where(possible, total, np.inf),
+        np.where(load.reread_bytes > 0, total, accesses),
         fit.splits,
         fit.blocks_per_sm,
         fit.stages,

@@ -27,7 +27,7 @@ TORN_RUN_BYTES = 69
 CACHED_COST = 0.013  # Of a byte from L2, beside one from memory.
 PARTIAL_COST = 2
 PREFETCH_COST = 1.1  # Of a byte that is read, since it crosses L2 twice.
-REREAD_COST = 0.6  # Above the fit: nothing promises that L2 still holds the row.
+REREAD_COST = 0.3  # While L2 holds all that is under way. It is 1 from a third of L2 on.
 FINE_BLOCK_BYTES = 30000
 COARSE_DOUBLINGS = 3.8
 DISORDER = 0.038  # For each doubling of a block's bytes.
@@ -130,7 +130,9 @@ def load_of(work: Work, fit: Occupancy) -> Load:
 
 def memory_nanoseconds(load: Load, fit: Occupancy, target: Target) -> Array:
     read_run = READ_RUN_BYTES + PREFETCHED_RUN_BYTES * load.prefetch
-    moved = load.bytes + REREAD_COST * load.reread_bytes + read_run * load.read_runs
+    under_way = load.bytes * np.minimum(fit.slots / fit.blocks, 1) / fit.trips
+    reread_cost = np.minimum(REREAD_COST + 2 * under_way / target.l2_bytes, 1)
+    moved = load.bytes + reread_cost * load.reread_bytes + read_run * load.read_runs
     moved = moved + SCATTERED_RUN_BYTES * load.scattered_runs + TORN_RUN_BYTES * load.torn_runs
     busiest = np.ceil(fit.blocks / fit.sms) / fit.blocks  # One SM's share of the work.
     bandwidth = np.minimum(target.bytes_per_ns, SM_BYTES_PER_NS / busiest)

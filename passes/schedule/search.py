@@ -64,7 +64,7 @@ def options(nest: Nest, facts: Facts, finishing: bool = False) -> list[Option]:
 
 
 class Price(NamedTuple):
-    """In nanoseconds: the whole kernel, and its accesses alone."""
+    """In nanoseconds: the whole kernel, and the part of it that a cut could shorten."""
 
     time: float
     memory_time: float

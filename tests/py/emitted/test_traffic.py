@@ -70,3 +70,10 @@ def test_with_fewer_rows_it_is_right_and_reads_large_inputs_once(case):
             size = math.prod(each.shape) * each.dtype.itemsize
             # An odd row's ends may be read by both of the vectors that hold them.
             assert size <= program.counters.bytes_read[position] <= size * 1.001
+
+
+@pytest.mark.parametrize("shape", [(26450, 128), (95662, 384)], ids=str)
+def test_a_few_long_columns_are_not_left_to_a_few_clusters(shape):
+    x, weight = wf.TensorSpec(shape, wf.float32), wf.TensorSpec(shape[1:], wf.float32)
+    program = wf.fuse(fusions.batchnorm_relu).compile(x, weight, weight)
+    assert "is streamed through a cluster" not in program.explain()
