@@ -208,5 +208,6 @@ def outputs(program, arrays):
             stored.append(astype(value, scope[argument[0]].dtype))
         else:
             scope[target] = value
-    results = [scope[name] for name in program.results]
+    # Rounded, since the doubt that they are given is that of a rounded result.
+    results = [astype(scope[name], scope[name].dtype) for name in program.results]
     return [[each.data.numpy() for each in group] for group in (results, stored)]

@@ -13,6 +13,11 @@ from language.running import sample, simulated
 from warpfuse.passes import segment
 
 PROGRAMS = {
+    "a saturated result of doubtful sign is no mismatch with PyTorch": Program(
+        [Operand(s, "float8_e4m3fn") for s in [(64, 257), (100, 257), (100, 32), *[(64, 32)] * 2]],
+        ["v0 = a0 @ a1.mT", "v1 = v0 @ a2", "v2 = wf.silu(v1 @ a3.mT) * (v1 @ a4.mT)"],
+        ["v2"],
+    ),
     "a constant NaN cast to an integer is some number": Program(
         [Operand((0,), "float32")],
         ["v0 = wf.astype(wf.clip(wf.std(a0, keepdims=True) * 9, 0, 100), wf.int32)"],
