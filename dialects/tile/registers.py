@@ -64,6 +64,10 @@ class Transfer(Placed, Addressed):
     def access(self) -> Access:
         raise NotImplementedError
 
+    def _facts(self) -> Facts:
+        plan = PlanOp.around(self)
+        return Facts(Settings(), plan.buffers, plan.symbols, plan.guards)
+
     def widest_vector(self, axis: int, facts: Facts) -> int:
         run = self.tile.layout.run(axis) if axis in self.tile.axes else 1
         interleaved = {
@@ -76,8 +80,7 @@ class Transfer(Placed, Addressed):
 
     def verify(self) -> None:
         super().verify()
-        plan = PlanOp.around(self)
-        facts = Facts(Settings(), plan.buffers, plan.symbols, plan.guards)
+        facts = self._facts()
         if (held := facts.buffers[self.buffer].dtype).signless is not self.tile.dtype:
             self.fail(f"moves {self.tile.dtype.mlir}, but '{self.buffer}' holds {held}")
         if self.vector > 1 and (widest := self.widest_vector(self.along, facts)) % self.vector:
@@ -92,6 +95,13 @@ class Load(Transfer, Conditional, name="tile.load", operands="indices...", resul
 
     def widest_vector(self, axis: int, facts: Facts) -> int:
         return self.vector_in(self.form, axis, facts)
+
+    def verify(self) -> None:
+        super().verify()
+        if self.form == "aligned":
+            return
+        if not 1 < self.vector == self.widest_vector(self.along, self._facts()):
+            self.fail(f"is {self.form}, which needs the widest vector that this form allows")
 
     def vector_in(self, form: Form, axis: int, facts: Facts) -> int:
         run = self.tile.layout.run(axis) if axis in self.tile.axes else 1

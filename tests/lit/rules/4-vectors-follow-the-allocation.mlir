@@ -143,3 +143,17 @@
   }) {name = "k", extents = [4, 128], block = [128]} : () -> ()
   gpu.yield
 }) : () -> ()
+
+// -----
+
+!tile = tensor<4x512xi8, "reg16@1 lane32@1 warp4@0">
+"fusion.plan"() ({
+  "tile.kernel"() ({
+    // expected-error @below {{is realigned, which needs the widest vector}}
+    %x = "tile.load"() {buffer = "x", index = "513*i0 + i1", origin = [0, 0], form = "realigned", vector = 2, along = 1} : () -> !tile
+    gpu.yield
+  }) {name = "k", extents = [4, 512], block = [128]} : () -> ()
+  gpu.yield
+}) {buffers = [
+  {name = "x", role = "argument", dtype = "int8", shape = [4, 512], strides = [513, 1]}
+]} : () -> ()
