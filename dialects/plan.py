@@ -4,7 +4,7 @@ Every `Expr` here is over the plan's symbols. A call binds them by matching the 
 and strides, and may use the plan only if all of those then agree and every guard holds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from warpfuse.dialects.dtypes import DType
@@ -89,3 +89,8 @@ class Plan:
     kernels: tuple[Kernel, ...]  # In the order in which they run.
     choices: tuple[int, ...] = ()  # The schedule candidates taken, after any retries for spills.
     origins: tuple[int, ...] = ()  # For each kernel, its index in `choices`.
+
+    def part(self, choice: int) -> "Plan":
+        """With only the kernel that one of the `choices` is for, and those that finish it."""
+        pairs = zip(self.origins, self.kernels, strict=True)
+        return replace(self, kernels=tuple(kernel for origin, kernel in pairs if origin == choice))

@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 
 from warpfuse import compiler
 from warpfuse.dialects.errors import Error
@@ -55,10 +54,6 @@ def compile_or_tune(
 
 def _times(plan: Plan, symbols: Mapping[str, int]) -> list[float]:
     """For each of the plan's choices, the microseconds that its kernels take together."""
-    launches = list(zip(plan.origins, plan.kernels, strict=True))
-    parts = [
-        replace(plan, kernels=tuple(kernel for origin, kernel in launches if origin == index))
-        for index in range(len(plan.choices))
-    ]
+    parts = map(plan.part, range(len(plan.choices)))
     with gpu_turn:
         return list(map(Stopwatch(plan, symbols, driver.device()).microseconds, parts))

@@ -73,7 +73,7 @@ def _parameter_type(emit: Emitter, parameter: Parameter, facts: Facts) -> str:
 def _lower(kernel: tile.Kernel, facts: Facts) -> Launch:
     emit, parameters = Emitter(index_bits(kernel, facts)), _parameters(kernel, facts)
     arch, version = facts.target.arch, facts.target.ptx_version
-    # ptxas optimises anyway, and ends with the same code after LLVM's higher levels.
+    # ptxas optimises anyway, and ends with nearly the same code after LLVM's higher levels.
     target = f'[#nvvm.target<chip = "{arch}", features = "+ptx{version}", O = 1>]'
     attributes = {"sym_name": ir.StringAttr.get(kernel.name), "targets": emit.attribute(target)}
     module = ir.Operation.create("gpu.module", attributes=attributes, regions=1)

@@ -142,9 +142,7 @@ def elementwise_rule(emit: Emitter, operation: ir.Operation) -> Callable[[Column
             value = int(np.array(value, dtype.numpy).view(f"i{dtype.itemsize}"))
         return lambda _: [emit.constant(value, scalar_type(emit, dtype))]
     if name == "arith.truncf" and dtype.is_narrow_float:
-        return lambda operands: narrow(
-            emit, [scalar(emit, e, sources[0]) for e in operands[0]], dtype
-        )
+        return lambda operands: narrow(emit, operands[0], sources[0], dtype)
     if name == "arith.extf" and sources[0].is_narrow_float:
         return lambda operands: [widen(emit, each, sources[0]) for each in operands[0]]
     if name == "arith.bitcast" and dtype.itemsize < 4:

@@ -9,7 +9,7 @@ from mlir import ir
 
 from warpfuse.dialects.dtypes import DType, bfloat16, float8_e4m3fn, float8_e5m2, float16
 from warpfuse.passes.lower_to_nvvm.emit import Emitter
-from warpfuse.passes.lower_to_nvvm.packing import Element, Packed, packed
+from warpfuse.passes.lower_to_nvvm.packing import Element, Packed, packed, scalar
 
 PAIRS = {bfloat16: "vector<2xbf16>", float16: "vector<2xf16>"}
 PAIR_EXTREMES = {"arith.maximumf": "llvm.maximum", "arith.minimumf": "llvm.minimum"}
@@ -90,8 +90,9 @@ def _widened(emit: Emitter, source: Packed, dtype: DType) -> ir.Value:
     return emit.op("arith.extf", emit.lane_of(pair, position, emit.type("f16")), to=emit.f32)
 
 
-def narrow(emit: Emitter, values: Sequence[ir.Value], dtype: DType) -> list[Element]:
+def narrow(emit: Emitter, wide: Sequence[Element], source: DType, dtype: DType) -> list[Element]:
     """float64 goes through float32, as in PyTorch."""
+    values = [scalar(emit, each, source) for each in wide]
     singles = [v if v.type == emit.f32 else emit.op("arith.truncf", v, to=emit.f32) for v in values]
     intrinsic, pair_type = NARROWING[dtype]
     elements: list[Element] = []

@@ -40,6 +40,8 @@ def _lower_elementwise(state: State, operation: ir.Operation, slices: Slices) ->
 
 def _on_both_sides(rule: Callable[[Columns], list[Element]], columns: Columns) -> list[Element]:
     """What depends only on the two values that a run shares is computed twice, not for each."""
+    if not any(isinstance(each[0], Either) for each in columns):
+        return rule(columns)
     varying = [each for each in columns if len(set(each)) > 1]
     steps = [[(e.before, e.position) for e in each if isinstance(e, Either)] for each in varying]
     if not steps or any(each != steps[0] or len(each) < len(columns[0]) for each in steps):

@@ -90,16 +90,10 @@ def compile_some(case: Case, count: int, target: Target) -> list[tuple[Sample, P
         return [
             (
                 sample_of(case.name, ranked[i].demands, ranked[i].candidate, target, scale),
-                _first_kernels(compile_plan(graph, target, choices=(i,))),
+                compile_plan(graph, target, choices=(i,)).part(0),
             )
             for i in _drawn(ranked, count, random.Random(case.name))
         ]
-
-
-def _first_kernels(plan: Plan) -> Plan:
-    """The kernel whose schedule varies, and those that finish it."""
-    launches = zip(plan.origins, plan.kernels, strict=True)
-    return replace(plan, kernels=tuple(kernel for origin, kernel in launches if origin == 0))
 
 
 def _graph(case: Case) -> Graph:
