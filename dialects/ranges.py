@@ -169,6 +169,20 @@ def without_remainders(expr: Expr, chosen: Iterable[str] | None = None) -> Expr:
     return expr.rewrite(replace)
 
 
+def divided_first(expr: Expr) -> Expr:
+    """Writes `x % (a * b) // b` as `x // b % a`, which shows the quotient that it goes by."""
+
+    def replace(part: str) -> Expr:
+        if isinstance(part, Call) and part.function == "//":
+            for inner in part.left.calls()[-1:]:
+                times = inner.right.divided_exactly(part.right)
+                if _is_remainder(inner) and part.left == Expr.of(inner) and times:
+                    return inner.left // part.right % times
+        return Expr.of(part)
+
+    return expr.rewrite(replace)
+
+
 def _outer_calls(expr: Expr) -> int:
     return len({part for part in expr.factors() if isinstance(part, Call)})
 

@@ -8,10 +8,9 @@ from warpfuse.dialects.expr import ZERO, Call, Expr
 from warpfuse.dialects.facts import Facts
 from warpfuse.dialects.layout import Layout
 from warpfuse.dialects.nest import axis_name
+from warpfuse.dialects.ranges import divided_first
 from warpfuse.dialects.shared_layout import SharedLayout
 from warpfuse.dialects.target import VECTOR_BYTES
-
-WIDENING_GAIN = 4  # How many times wider a vector must become to pay for taking two loads.
 
 
 def widths(run: int, itemsize: int) -> list[int]:
@@ -45,6 +44,11 @@ def global_vector(access: Access, axis: int, run: int, facts: Facts, start: Expr
     return 1
 
 
+def pays_for_two_loads(width: int, aligned_width: int) -> bool:
+    """Whether a vector of two loads takes the place of enough aligned ones."""
+    return width >= 4 * aligned_width
+
+
 def realigned_vector(access: Access, axis: int, run: int, facts: Facts) -> int:
     """The widest vector that a read can cut out of two aligned ones, wherever its rows start."""
     buffer = facts.buffers[access.buffer]
@@ -56,7 +60,7 @@ def realigned_vector(access: Access, axis: int, run: int, facts: Facts) -> int:
 
 def step_within(access: Access, axis: int, run: int, facts: Facts) -> Call | None:
     """The quotient that a read goes by along `axis`, if a run meets at most two of its values."""
-    name, index = axis_name(axis), access.index.rewrite(_divided_first)
+    name, index = axis_name(axis), divided_first(access.index)
     calls = [each for each in index.calls() if name in each.left.factors()]
     if run <= 2 or not calls or name in index.factors() or not _may_see_more(access, facts):
         return None
@@ -68,16 +72,6 @@ def step_within(access: Access, axis: int, run: int, facts: Facts) -> Call | Non
     is_alike = all(e.left == step.left and e.right.divided_exactly(step.right) for e in calls)
     is_slow = step.left.coefficient(name) == 1 and int(step.right) >= run
     return step if is_alike and is_slow else None
-
-
-def _divided_first(part: str) -> Expr:
-    """`x % (a * b) // b` as `x // b % a`."""
-    if isinstance(part, Call) and part.function == "//":
-        for inner in part.left.calls()[-1:]:
-            times = inner.right.divided_exactly(part.right)
-            if inner.function == "%" and part.left == Expr.of(inner) and times:
-                return inner.left // part.right % times
-    return Expr.of(part)
 
 
 def _may_see_more(access: Access, facts: Facts) -> bool:

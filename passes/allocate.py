@@ -14,7 +14,7 @@ from warpfuse.dialects.facts import Facts, facts_of
 from warpfuse.dialects.kernel import PlanOp
 from warpfuse.dialects.shared_layout import round_up
 from warpfuse.dialects.tile.registers import Form
-from warpfuse.dialects.vectors import WIDENING_GAIN
+from warpfuse.dialects.vectors import pays_for_two_loads
 from warpfuse.passes.base import Pass
 
 FORMS: Mapping[Form, str] = {
@@ -56,9 +56,8 @@ def _place(kernel: tile.Kernel, capacity: int) -> None:
 
 
 def _widen(op: tile.Load, facts: Facts) -> None:
-    """Another form has two loads for each vector, which must take the place of many."""
     for form, axis in itertools.product(FORMS, sorted(op.tile.axes)):
-        if (width := op.vector_in(form, axis, facts)) >= WIDENING_GAIN * op.vector:
+        if pays_for_two_loads(width := op.vector_in(form, axis, facts), op.vector):
             op.vector, op.along, op.form = width, axis, form
 
 

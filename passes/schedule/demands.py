@@ -24,7 +24,12 @@ from warpfuse.dialects.nest import (
     reduced_axes,
 )
 from warpfuse.dialects.target import VECTOR_BYTES
-from warpfuse.dialects.vectors import WIDENING_GAIN, global_vector, realigned_vector, step_within
+from warpfuse.dialects.vectors import (
+    global_vector,
+    pays_for_two_loads,
+    realigned_vector,
+    step_within,
+)
 from warpfuse.passes.axes import LARGE_SHARE, stride, traffic
 from warpfuse.passes.copy_engine import as_strided, tma_obstacle
 
@@ -118,7 +123,7 @@ def demands_of(nest: Nest, facts: Facts, whole: Axes) -> tuple[Demands, Expr]:
             run, start = (full, -shift) if axis == inner else (VECTOR_BYTES // size, ZERO)
             vector = global_vector(access, axis, run, facts, start)
             cut = realigned_vector(access, axis, run, facts)
-            vector, realigned = (cut, True) if cut >= WIDENING_GAIN * vector else (vector, False)
+            vector, realigned = (cut, True) if pays_for_two_loads(cut, vector) else (vector, False)
             dense = nest.extents[axis].evaluate(facts.examples) in strides[node].values()
         shared = int(strides[node].get(inner) == 0 and not node.operands)
         if step := step_within(access, inner, full, facts):

@@ -15,7 +15,6 @@ import warpfuse as wf
 from warpfuse import cache
 from warpfuse.dialects.target import Target
 from warpfuse.options import Options
-from warpfuse.tools.benchmark import fusions
 from warpfuse.tools.benchmark.cases import Case, Input
 from warpfuse.tools.benchmark.results import options_of
 
@@ -78,8 +77,7 @@ def _take_turns(lock: Any) -> None:
 def _compile(case: Case, options: Options, target: Target) -> float | None:
     """Needs neither PyTorch nor a context, which take seconds to start."""
     start = time.perf_counter()
-    specs = [wf.TensorSpec(each.shape, each.dtype) for each in case.inputs]
-    traced = wf.tracing.trace(getattr(fusions, case.workload), *specs)
+    traced = case.traced()
     cache.entry_for(traced.graph, traced.key, target, options)
     return time.perf_counter() - start if cache.statistics.compilations else None
 

@@ -6,7 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from warpfuse import TensorSpec
 from warpfuse.dialects.dtypes import DType, bfloat16, float16, float32, int64
+from warpfuse.tools.benchmark import fusions
+from warpfuse.tracing import Trace, trace
 
 
 class Input(NamedTuple):
@@ -36,6 +39,13 @@ class Case:
     def trains(self) -> bool:
         """Runs forward and backward through autograd. The last input is the result's gradient."""
         return self.family == "autograd"
+
+    @property
+    def specs(self) -> list[TensorSpec]:
+        return [TensorSpec(each.shape, each.dtype) for each in self.inputs]
+
+    def traced(self) -> Trace:
+        return trace(getattr(fusions, self.workload), *self.specs)
 
 
 # Each letter is an input of an m × n case.

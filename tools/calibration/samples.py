@@ -15,9 +15,7 @@ from unittest import mock
 
 import numpy as np
 
-import warpfuse as wf
 from warpfuse.compiler import compile_plan
-from warpfuse.dialects.graph import Graph
 from warpfuse.dialects.plan import Plan
 from warpfuse.dialects.settings import Settings
 from warpfuse.dialects.target import Target
@@ -30,9 +28,7 @@ from warpfuse.passes.schedule.search import Option, options
 from warpfuse.passes.schedule.work import Work
 from warpfuse.runtime import driver
 from warpfuse.runtime.stopwatch import Stopwatch
-from warpfuse.tools.benchmark import fusions
 from warpfuse.tools.benchmark.cases import Case
-from warpfuse.tracing import trace
 
 RANKED = 900  # Candidates to draw from, far more than a compilation keeps.
 
@@ -64,7 +60,7 @@ def measure(cases: Sequence[Case], count: int) -> Iterator[Sample]:
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         jobs = [pool.submit(compile_some, case, count, gpu.target) for case in cases]
         for case, job in zip(cases, jobs, strict=True):
-            symbols = _graph(case).symbols
+            symbols = case.traced().graph.symbols
             for _, alike in itertools.groupby(job.result(), lambda pair: pair[1].buffers):
                 pairs = list(alike)
                 stopwatch = Stopwatch(pairs[0][1], symbols, gpu)
@@ -74,7 +70,7 @@ def measure(cases: Sequence[Case], count: int) -> Iterator[Sample]:
 
 
 def compile_some(case: Case, count: int, target: Target) -> list[tuple[Sample, Plan]]:
-    graph, rankings = _graph(case), []
+    graph, rankings = case.traced().graph, []
 
     def recorded(*arguments: Any) -> list[Option]:
         rankings.append(options(*arguments))
@@ -94,11 +90,6 @@ def compile_some(case: Case, count: int, target: Target) -> list[tuple[Sample, P
             )
             for i in _drawn(ranked, count, random.Random(case.name))
         ]
-
-
-def _graph(case: Case) -> Graph:
-    specs = (wf.TensorSpec(each.shape, each.dtype) for each in case.inputs)
-    return trace(getattr(fusions, case.workload), *specs).graph
 
 
 def _drawn(ranked: Sequence[Option], count: int, draw: random.Random) -> list[int]:

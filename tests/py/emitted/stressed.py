@@ -15,9 +15,8 @@ class Kind(NamedTuple):
     options: str
 
     def compiled(self, case, arch="sm_90a"):
-        specs = [wf.TensorSpec(each.shape, each.dtype) for each in case.inputs]
         function = wf.fuse(getattr(fusions, case.workload), **OPTIONS[self.options])
-        return function.compile(*specs, arch=arch)
+        return function.compile(*case.specs, arch=arch)
 
 
 def rows(workload, options, small, large):

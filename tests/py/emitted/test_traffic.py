@@ -39,8 +39,7 @@ def check_kernel_count(case, plan):
 
 @for_each_case
 def test_at_full_size_it_is_one_kernel_and_a_finishing_one(case):
-    specs = [wf.TensorSpec(each.shape, each.dtype) for each in case.inputs]
-    check_kernel_count(case, wf.fuse(getattr(fusions, case.workload)).compile(*specs).plan)
+    check_kernel_count(case, wf.fuse(getattr(fusions, case.workload)).compile(*case.specs).plan)
 
 
 def with_fewer_rows(case):

@@ -76,6 +76,5 @@ def test_every_tile_is_taken_once(band, across):
     "case", [c for c in cases.CASES if c.family == "matmul"][3:], ids=lambda c: c.workload
 )
 def test_the_benchmark_assembles_into_one_kernel_without_spills(case, arch):
-    specs = (wf.TensorSpec(each.shape, each.dtype) for each in case.inputs)
-    [kernel] = wf.fuse(getattr(fusions, case.workload)).compile(*specs, arch=arch).kernels
+    [kernel] = wf.fuse(getattr(fusions, case.workload)).compile(*case.specs, arch=arch).kernels
     assert kernel.spill_bytes == 0
