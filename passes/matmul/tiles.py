@@ -89,6 +89,9 @@ def outlines(problem: Problem, target: Target, roles: bool) -> Iterator[Tile]:
 def variants(problem: Problem, outline: Tile, target: Target, roles: bool) -> Iterator[Tile]:
     """Each depth and width that fits, from the deepest and widest."""
     _, widths, depths = SHAPES[outline.unit]
+    # Where threads load a factor, each needs an element of it.
+    lines = min(outline.rows, outline.columns)
+    depths = tuple(each for each in depths if lines * each >= WARPGROUP * problem.itemsize)
     useful = [each for each in depths if each < 2 * problem.shape[2] * problem.itemsize]
     if outline.unit in ("wgmma", "tcgen05") and LINE_BYTES in useful:
         useful = useful[: useful.index(LINE_BYTES) + 1]

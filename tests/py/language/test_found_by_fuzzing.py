@@ -13,6 +13,13 @@ from language.running import sample, simulated
 from warpfuse.passes import segment
 
 PROGRAMS = {
+    "the smallest tile of a float64 factor has an element for each thread": Program(
+        [Operand((130, 257), "float64"), Operand((257, 64), "float64")],
+        ["v0 = a0 @ a1"],
+        ["v0"],
+        sms=2,
+        rank=36,
+    ),
     "a saturated result of doubtful sign is no mismatch with PyTorch": Program(
         [Operand(s, "float8_e4m3fn") for s in [(64, 257), (100, 257), (100, 32), *[(64, 32)] * 2]],
         ["v0 = a0 @ a1.mT", "v1 = v0 @ a2", "v2 = wf.silu(v1 @ a3.mT) * (v1 @ a4.mT)"],
