@@ -20,48 +20,48 @@ from warpfuse.passes.schedule.work import Array, Work, over
 
 # Memory, in bytes that would take as long.
 SM_BYTES_PER_NS = 120
-READ_RUN_BYTES = 3.5  # For each run of addresses,
-PREFETCHED_RUN_BYTES = 11  # and beyond that for each of these kinds.
-SCATTERED_RUN_BYTES = 15
-TORN_RUN_BYTES = 69
+READ_RUN_BYTES = 3.6  # For each run of addresses,
+PREFETCHED_RUN_BYTES = 20  # and beyond that for each of these kinds.
+SCATTERED_RUN_BYTES = 38
+TORN_RUN_BYTES = 92
 CACHED_COST = 0.013  # Of a byte from L2, beside one from memory.
-PARTIAL_COST = 2
+PARTIAL_COST = 1.4
 PREFETCH_COST = 1.1  # Of a byte that is read, since it crosses L2 twice.
 REREAD_COST = 0.3  # While L2 holds all that is under way. It is 1 from a third of L2 on.
-FINE_BLOCK_BYTES = 30000
+FINE_BLOCK_BYTES = 12000
 COARSE_DOUBLINGS = 3.8
-DISORDER = 0.038  # For each doubling of a block's bytes.
-PREFETCHED_DISORDER = 0.96  # The share of it that remains.
+DISORDER = 0.037  # For each doubling of a block's bytes.
+PREFETCHED_DISORDER = 0.68  # The share of it that remains.
 PERSISTENCE = 0.17  # In doublings, for blocks that live long enough to drift apart.
 
 # Issue.
-ISSUE_NS = 0.3  # For one instruction of a scheduler that has warps to choose from.
+ISSUE_NS = 0.33  # For one instruction of a scheduler that has warps to choose from.
 LONE_WARP_NS = 0.55  # For one instruction of a warp on its own: a clock cycle.
-LINE_NS = 0.6  # For each cache line that a warp's access touches.
-BLOCK_ISSUE_NS = 8.9
-CLUSTER_ISSUE_NS = 8.7  # Like every cost of a cluster, for each doubling of its size.
+LINE_NS = 0.64  # For each cache line that a warp's access touches.
+BLOCK_ISSUE_NS = 6.8
+CLUSTER_ISSUE_NS = 6.1  # Like every cost of a cluster, for each doubling of its size.
 TILE_INSTRUCTIONS = 16
-RESCALE_COST = 0.049
+RESCALE_COST = 0.044
 
 # Latency.
-BLOCK_START_NS = 24
-CLUSTER_START_NS = 390
-RING_START_NS = 380
-LOAD_NS = 830
-PREFETCHED_LOAD_NS = 330
-CACHED_WAIT = 0.16  # Of a load's latency, for the small operands that no ring fetches.
-SHUFFLE_NS = 2.4
-BARRIER_NS = 24
-CLUSTER_EXCHANGE_NS = 250
-RESCALE_NS = 32  # To merge states that have to be brought to one base first.
+BLOCK_START_NS = 27
+CLUSTER_START_NS = 340
+RING_START_NS = 360
+LOAD_NS = 840
+PREFETCHED_LOAD_NS = 400
+CACHED_WAIT = 0.15  # Of a load's latency, for the small operands that no ring fetches.
+SHUFFLE_NS = 2.7
+BARRIER_NS = 22
+CLUSTER_EXCHANGE_NS = 320
+RESCALE_NS = 35  # To merge states that have to be brought to one base first.
 
 # The whole.
-SHARPNESS = 3.2  # How closely the total follows the largest of the three bounds.
-LAUNCH_NS = 710
-CODE_NS = 0.76  # To fetch an instruction for the first time.
-TAIL = 0.71  # Of a tile's time, in which the GPU drains.
-FINISH_NS = 630  # A small kernel that finishes partial results,
-PARTS_NS = 67  # and each doubling of their number.
+SHARPNESS = 3.6  # How closely the total follows the largest of the three bounds.
+LAUNCH_NS = 460
+CODE_NS = 0.52  # To fetch an instruction for the first time.
+TAIL = 0.59  # Of a tile's time, in which the GPU drains.
+FINISH_NS = 500  # A small kernel that finishes partial results,
+PARTS_NS = 62  # and each doubling of their number.
 SPILL_COST = 0.02  # For each register that a thread lacks.
 LENGTH_COST = 1e-5  # For each instruction of code, so that of equals the quickest to compile wins.
 
