@@ -94,11 +94,11 @@ def error_share(results: Sequence[Tensor], answers: Sequence[Tensor]) -> float:
     for result, answer in zip(results, answers, strict=True):
         if result.shape != answer.shape:
             return float("inf")
-        relative = _ALLOWED[result.dtype]
-        allowed = answer.abs()
-        allowed += allowed.mean()
+        allowed, limits = answer.abs(), torch.finfo(result.dtype)
+        allowed.add_(allowed.mean()).mul_(_ALLOWED[result.dtype])
+        allowed += limits.smallest_normal * limits.eps / 2  # What rounding costs a subnormal.
         worst = ((result.double() - answer).abs_() / allowed).max()
-        shares.append(worst.nan_to_num(nan=torch.inf, posinf=torch.inf).item() / relative)
+        shares.append(worst.nan_to_num(nan=torch.inf, posinf=torch.inf).item())
     return max(shares)
 
 

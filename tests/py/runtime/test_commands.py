@@ -103,6 +103,14 @@ def test_the_benchmarks_check_passes_right_results_and_no_others(workload):
         assert contenders.error_share(results, [factor * answers[0], *answers[1:]]) > 1
 
 
+def test_the_benchmarks_check_passes_the_nearest_subnormal_and_not_the_next():
+    step = 2**-24
+    answers = [torch.tensor([2.4 * step], dtype=torch.float64)]
+    nearest, next_nearest = (torch.tensor([n * step], dtype=torch.float16) for n in (2, 3))
+    assert contenders.error_share([nearest], answers) <= 1
+    assert contenders.error_share([next_nearest], answers) > 1
+
+
 def test_fresh_cases_follow_the_seed_and_cover_every_workload():
     assert cases.fresh_cases(1) == cases.fresh_cases(1) != cases.fresh_cases(2)
     assert {case.workload for case in cases.fresh_cases(3)} == {c.workload for c in cases.CASES}
