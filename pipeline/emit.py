@@ -22,6 +22,7 @@ _TO_LLVM = (
 _LINES = "ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly}"
 _TO_PTX = "gpu-module-to-binary{format=isa}"
 _FILE = re.compile(r"^\t\.file\t.*", re.MULTILINE)
+_NEGATION = re.compile(r"\tneg\.(s\d+)\s+(%\w+), (%\w+);")
 
 
 def emit_ptx(module: ir.Module, with_lines: bool) -> Iterator[str]:
@@ -32,7 +33,7 @@ def emit_ptx(module: ir.Module, with_lines: bool) -> Iterator[str]:
         alone.body.append(kernel)
         run_steps(alone, [",".join([_TO_LLVM, *[_LINES] * with_lines, _TO_PTX])])
         text = gpu.ObjectAttr(alone.body.operations[0].attributes["objects"][0]).object
-        yield _FILE.sub(_without_quotes, text.decode().rstrip("\0"))
+        yield _FILE.sub(_without_quotes, _without_negations(text.decode().rstrip("\0")))
 
 
 def rehearse(module: ir.Module) -> None:
@@ -50,6 +51,15 @@ def rehearse(module: ir.Module) -> None:
 def _kernels(module: ir.Module) -> list[ir.Operation]:
     operations = (each.operation for each in module.body.operations)
     return [each for each in operations if each.name in ("gpu.module", "gpu.binary")]
+
+
+def _without_negations(ptx: str) -> str:
+    """Writes an integer's `-x` as `x * -2 + x`, which is one instruction too.
+
+    Before 13.4, ptxas loses the sign of an operand when it merges two maxima or minima. LLVM would
+    undo this in the IR, and makes negations of its own.
+    """
+    return _NEGATION.sub(r"\tmad.lo.\1 \t\2, \3, -2, \3;", ptx)
 
 
 def _without_quotes(directive: re.Match[str]) -> str:

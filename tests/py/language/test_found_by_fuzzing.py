@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import warpfuse as wf
-from language.checking import check, on_gpu
+from language.checking import check, on_gpu, on_simulator
 from language.placement import Operand
 from language.programs import Program
 from language.running import sample, simulated
@@ -123,3 +123,19 @@ def test_the_assembler_keeps_the_high_word_of_a_descriptor(dtype, m, n, k, step,
     operands = [Operand((m, k), dtype, step=step), Operand((n, k), dtype)]
     options = {"tma": True, "warp_specialize": True}
     check(Program(operands, ["v0 = a0 @ a1.mT"], ["v0"], options, sms=sms), on_gpu)
+
+
+NEGATED = ["wf.max(-a0, axis=-1)", "wf.min(~a0 + 1, axis=0)", "wf.max(abs(a0), axis=-1)"]
+
+
+@pytest.mark.parametrize("run", [on_simulator, pytest.param(on_gpu, marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "uint32", "int64"])
+def test_the_assembler_keeps_the_sign_of_what_it_compares(dtype, run):
+    lines = [f"v{number} = {text}" for number, text in enumerate(NEGATED)]
+    check(Program([Operand((96, 512), dtype)], lines, ["v0", "v1", "v2"]), run)
+
+
+def test_no_integer_negation_reaches_the_assembler():
+    fused = wf.fuse(lambda x: wf.max(-x, axis=-1))
+    [kernel] = fused.compile(wf.TensorSpec((96, 512), wf.int32)).kernels
+    assert "max.s32" in kernel.ptx and "neg.s" not in kernel.ptx

@@ -127,10 +127,10 @@ def test_a_graph_keeps_its_kernels_while_others_are_unloaded(monkeypatch):
     with torch.cuda.graph(graph):
         result = wf.fuse(double)(x)
     for _ in range(3):
-        gc.collect()
-        assert modules._unused
         fused = wf.fuse(double)
         assert fused(x + 1).eq(4).all() and not modules._unused
         del fused
+        gc.collect()
+        assert modules._unused
     graph.replay()
     assert result.eq(2).all()
