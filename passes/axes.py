@@ -29,6 +29,7 @@ from warpfuse.dialects.target import VECTOR_BYTES
 
 MAX_PIECES = 4
 SHORT_ROW_BYTES = 512  # Longer odd rows lose little to a head and a tail.
+CHOICE_PRICE = 1 / 8  # Beside that of a division.
 # An access with under this share of the largest one's bytes does not shape the kernel.
 LARGE_SHARE = 1 / 16
 
@@ -199,10 +200,12 @@ def _merge_awkward_axes(nest: Nest, facts: Facts) -> Nest | None:
     large = [each for each in large_accesses(nest, facts) if {outer, inner} <= nest.axes[each]]
     row_bytes = int(nest.extents[inner]) * min((each.dtype.itemsize for each in large), default=0)
     indices = [expr for each in large for expr in expressions_of(each)]
-    # An operand that all rows share then pays a division for every element. One with a value for
-    # each row pays two for a vector.
-    divided = sum({outer, inner} & nest.axes[each] == {inner} for each in nest.of_kind(READ))
-    is_awkward = row_bytes % VECTOR_BYTES and row_bytes * divided < SHORT_ROW_BYTES
+    # What all rows share then pays a division for every element, and a value for each row a choice
+    # between two. A head and a tail avoid both, if the rows' starts go by one axis.
+    varying = [{outer, inner} & axes_in(expressions_of(each)) for each in nest.nodes]
+    is_regular = len(axes_in([each % VECTOR_BYTES for each in indices]) - {inner}) <= 1
+    price = varying.count({inner}) + CHOICE_PRICE * varying.count({outer}) * is_regular
+    is_awkward = row_bytes % VECTOR_BYTES and row_bytes * price < SHORT_ROW_BYTES
     if is_awkward and _contiguous(nest, indices, outer, inner):
         return _merged(nest, outer, inner)
     return None

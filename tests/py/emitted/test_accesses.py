@@ -70,6 +70,19 @@ def test_a_value_for_each_odd_channel_is_loaded_twice_a_vector(dtype, pixels, us
     assert "16 bytes for arg1, each filled from its first and last element" in program.explain()
 
 
+LONG_ODD_ROWS = {
+    "a value for each row": lambda x, a: x * a,
+    "the column's number": lambda x, a: wf.where(wf.arange(x.shape[1]) == 7, 0, x),
+}
+
+
+@pytest.mark.parametrize("use", LONG_ODD_ROWS)
+def test_long_odd_rows_take_a_head_and_a_tail_rather_than_divisions(use):
+    random = np.random.default_rng(0)
+    x, a = (random.standard_normal(shape, np.float32) for shape in [(9, 5001), (9, 1)])
+    assert "a head and a tail" in checked(LONG_ODD_ROWS[use], [x, a]).explain()
+
+
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16])
 @pytest.mark.parametrize("name", ["max", "min"])
 @pytest.mark.parametrize("before", [lambda x: x, abs], ids=["plain", "abs"])
