@@ -124,6 +124,8 @@ class Linker:
 
     def _has_traced_layout(self, node: fx.Node) -> bool:
         """PyTorch's kernels do not all give the strides that their tracing rules promise."""
+        if node.op == "placeholder":
+            return self.role.inputs_are_guarded
         return node.target in CUBLAS or (node in self.cut.fused and is_dense(example(node)))
 
     def _has_fixed_layout(self, node: fx.Node) -> bool:
@@ -132,8 +134,7 @@ class Linker:
             return False
         if node.target in VIEWS or node.target is updated:
             return self._has_fixed_layout(operand(node))
-        is_guarded = node.op == "placeholder" and self.role.inputs_are_guarded
-        return is_guarded or self._has_traced_layout(node)
+        return self._has_traced_layout(node)
 
     def _call_region(self, group: Group) -> None:
         region, inputs, results = extract(
