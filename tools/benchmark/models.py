@@ -20,6 +20,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
+from threading import BrokenBarrierError
 from typing import Any, NamedTuple
 
 import torch
@@ -30,6 +31,8 @@ import transformers
 type Row = dict[str, Any]
 
 BACKENDS = ("eager", "inductor", "warpfuse")
+STEP_SAMPLES, STEPS_PER_SAMPLE = 5, 2
+PASS_ROUNDS, PASSES_PER_ROUND = 25, 5
 
 
 class Model(NamedTuple):
@@ -104,9 +107,6 @@ def batch_of_one(model: Model, backend: str) -> Callable[[], Any]:
     return torch.no_grad()(lambda: forward(**batch))
 
 
-CALLS_PER_SAMPLE = {training: 2, batch_of_one: 10}
-
-
 def seconds_per_call(run: Callable[[], Any], calls: int = 1) -> float:
     torch.cuda.synchronize()
     start = time.perf_counter()
@@ -145,7 +145,7 @@ def first_results(model: Model, backend: str, gpu: Lock) -> Iterator[Row]:
     torch._functorch.config.force_non_lazy_backward_lowering = True
     torch._dynamo.on_compile_start(lambda _: gpu.give_up())
     torch._dynamo.on_compile_end(lambda _: gpu.take())
-    for task in CALLS_PER_SAMPLE:
+    for task in training, batch_of_one:
         gpu.waited = 0
         seconds = seconds_per_call(task(model, backend)) - gpu.waited
         gc.collect()
@@ -153,22 +153,42 @@ def first_results(model: Model, backend: str, gpu: Lock) -> Iterator[Row]:
         yield {f"{task.__name__}_first_s": round(seconds, 1)}
 
 
-def steady_times(model: Model, backend: str) -> Iterator[Row]:
-    for task, calls in CALLS_PER_SAMPLE.items():
-        run = task(model, backend)
-        seconds_per_call(run, 2)
-        median = statistics.median(seconds_per_call(run, calls) for _ in range(5))
-        yield {f"{task.__name__}_ms": round(1000 * median, 2)}
+def step_milliseconds(model: Model, backend: str) -> float:
+    step = training(model, backend)
+    seconds_per_call(step, 2)
+    samples = (seconds_per_call(step, STEPS_PER_SAMPLE) for _ in range(STEP_SAMPLES))
+    return round(1000 * statistics.median(samples), 2)
 
 
-def times(model: Model, backend: str, folder: Path, start: Barrier) -> Iterator[Row]:
+def pass_milliseconds(run: Callable[[], Any], machine: Lock, everyone: Barrier) -> float:
+    """The host bounds a batch of one, and its speed drifts. So contenders take turns in rounds."""
+    samples = []
+    for _ in range(PASS_ROUNDS):
+        meet(everyone)
+        machine.take()
+        run()
+        samples.append(seconds_per_call(run, PASSES_PER_ROUND))
+        machine.give_up()
+    meet(everyone)  # A process that ends would disturb the last turns.
+    return round(1000 * statistics.median(samples), 2)
+
+
+def meet(everyone: Barrier) -> None:
+    with contextlib.suppress(BrokenBarrierError):  # One has failed, and the others go on.
+        everyone.wait(timeout=300)
+
+
+def times(model: Model, backend: str, folder: Path, everyone: Barrier) -> Iterator[Row]:
     machine = Lock(folder / "machine")
     with machine.held(shared=True):
-        start.wait(timeout=300)  # Else the first could be timed before the last holds its share.
+        meet(everyone)  # Else the first could be timed before the last holds its share.
         if backend != "eager":
             yield from first_results(model, backend, Lock(folder / "gpu"))
-    with machine.held():  # A batch of one is bound by the host, which must be quiet too.
-        yield from steady_times(model, backend)
+    with machine.held():
+        yield {"training_ms": step_milliseconds(model, backend)}
+        run = batch_of_one(model, backend)
+        run()
+    yield {"batch_of_one_ms": pass_milliseconds(run, machine, everyone)}
 
 
 def accuracy(model: Model, backend: str, folder: Path, _: Barrier) -> Iterator[Row]:
@@ -189,15 +209,18 @@ def accuracy(model: Model, backend: str, folder: Path, _: Barrier) -> Iterator[R
 
 
 def contend(
-    measure: Callable[..., Iterator[Row]], name: str, backend: str, folder: Path, start: Barrier
+    measure: Callable[..., Iterator[Row]], name: str, backend: str, folder: Path, everyone: Barrier
 ) -> None:
     for variable in ("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         os.environ[variable] = tempfile.mkdtemp(dir=folder)
     transformers.logging.set_verbosity_error()
     row: Row = {"model": name, "backend": backend}
-    for figures in measure(MODELS[name], backend, folder, start):
-        print(name, backend, figures, flush=True)
-        row |= figures
+    try:
+        for figures in measure(MODELS[name], backend, folder, everyone):
+            print(name, backend, figures, flush=True)
+            row |= figures
+    finally:
+        everyone.abort()
     (folder / f"{name}-{backend}.json").write_text(json.dumps(row))
 
 
