@@ -57,7 +57,7 @@ RESCALE_NS = 35  # To merge states that have to be brought to one base first.
 
 # The whole.
 SHARPNESS = 3.6  # How closely the total follows the largest of the three bounds.
-LAUNCH_NS = 460
+LAUNCH_NS = 710
 CODE_NS = 0.52  # To fetch an instruction for the first time.
 TAIL = 0.59  # Of a tile's time, in which the GPU drains.
 FINISH_NS = 500  # A small kernel that finishes partial results,

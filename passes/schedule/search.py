@@ -19,6 +19,8 @@ from warpfuse.passes.schedule.online import online
 from warpfuse.passes.schedule.partials import possible_rows
 from warpfuse.passes.schedule.sums_of_products import with_fused_products, without_dots
 
+STREAMING_SHARE = 0.96  # Of the memory's speed, which kernels with nothing to reduce reach.
+
 
 @dataclass(frozen=True)
 class Option:
@@ -73,9 +75,8 @@ class Price(NamedTuple):
 def price(nest: Nest, facts: Facts) -> Price | None:
     """What the best schedule takes, or None if none runs the kernel."""
     if not nest.of_kind(FOLD, DOT):
-        # With nothing to reduce, some tile always comes close to the memory's speed.
         memory_time = sum(traffic(nest, facts).values()) / facts.target.bytes_per_ns
-        return Price(LAUNCH_NS + LOAD_NS + memory_time, memory_time)
+        return Price(LAUNCH_NS + LOAD_NS + memory_time / STREAMING_SHARE, memory_time)
     if times := product_price(nest, facts):
         return Price(*times)
     best = next((option.candidate for option in options(nest, facts)), None)

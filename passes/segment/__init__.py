@@ -23,7 +23,7 @@ from warpfuse.passes.axes import normalize_axes
 from warpfuse.passes.base import Pass
 from warpfuse.passes.schedule.cost import LAUNCH_NS
 from warpfuse.passes.schedule.search import Price, price
-from warpfuse.passes.segment.cuts import Cuts
+from warpfuse.passes.segment.cuts import Cuts, total_time
 from warpfuse.passes.segment.dissolve import dissolve
 from warpfuse.passes.segment.groups import Group
 from warpfuse.passes.segment.memory import Memory, share_scratch
@@ -97,7 +97,7 @@ class _Segmenter:
                 return [whole]
             options.append([whole])
         options.append(self.cuts.search())
-        return min(options, key=lambda groups: sum(group.time for group in groups))
+        return min(options, key=total_time)
 
     def _build(self, inside: Sequence[Node], roots: Sequence[Node]) -> tuple[Nest, Price]:
         nest = normalize_axes(dissolve(inside, roots, self.memory.home, self._size), self.facts)

@@ -4,6 +4,7 @@ It starts from many small kernels. Then it takes whichever step saves most time,
 merging two kernels, or recomputing a tensor in its readers in place of storing it. Last, it tries
 each result in the other kernels that read the same tensors.
 Comparing steps means pricing them all, so a large function takes the smallest that saves any.
+A small one tries both orders, since the step that saves most can rule out two that save more.
 """
 
 from __future__ import annotations
@@ -41,16 +42,20 @@ class Attempt(NamedTuple):
         return step if step and step.saving > 0 else None
 
 
+def total_time(groups: Iterable[Group]) -> float:
+    return sum(group.time for group in groups)
+
+
 class Cuts:
     def __init__(self, outputs: Sequence[Node], build: Build) -> None:
-        self.outputs, self.build = set(outputs), build
+        self.outputs, self.build = set(outputs), functools.lru_cache(256)(build)
         self.nodes = in_order(outputs)
         self.groups = Groups(self.nodes)
         self.refusals: dict[Node, str] = {}  # Why a tensor's writer and reader stay apart.
 
     def group(self, roots: Iterable[Node], stored: Callable[[Node], bool]) -> Group:
         """The kernel that writes `roots`, and reads the other tensors that are `stored`."""
-        written = sorted(set(roots), key=self.groups.position.__getitem__)
+        written = tuple(sorted(set(roots), key=self.groups.position.__getitem__))
 
         def is_input(node: Node) -> bool:
             return node.op == "argument" or (stored(node) and node not in written)
@@ -63,12 +68,19 @@ class Cuts:
         if not all(is_input(behind_views(operand)) for operand in operands):
             raise Unfusable("a matmul reads each element of its operands many times")
         inputs = tuple(filter(is_input, reached))
-        return Group(tuple(written), inside, inputs, *self.build(inside, written))
+        return Group(written, inside, inputs, *self.build(inside, written))
 
     def search(self) -> list[Group]:
         """The kernels, in an order in which they can run."""
         self._start()
-        compares = len(starts := self.groups.all()) <= MAX_COMPARED
+        if len(self.groups.all()) > MAX_COMPARED:
+            return self._descend(compares=False)
+        found = self._descend(compares=True)
+        self._start()
+        return min(found, self._descend(compares=False), key=total_time)
+
+    def _descend(self, compares: bool) -> list[Group]:
+        starts = self.groups.all()
         first = [attempt for group in starts for attempt in self._attempts(group, first=True)]
         self._improve(first, compares)
         if compares:
@@ -102,7 +114,7 @@ class Cuts:
 
     def _start(self) -> None:
         """One kernel for each output, each reduction and each tensor that two kernels need."""
-        stored = set(self.outputs)
+        self.groups, stored = Groups(self.nodes), set(self.outputs)
         # What comes of numbers and positions alone, such as random bits, each kernel makes anew.
         generated: set[Node] = set()
         for node in self.nodes:

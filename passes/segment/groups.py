@@ -11,7 +11,7 @@ from warpfuse.dialects.graph import Node
 from warpfuse.dialects.nest import Nest
 from warpfuse.passes.schedule.search import Price
 
-CALL_NS = 2000  # Each launch also costs the host's time.
+CALL_NS = 3500  # Each launch also costs the host's time.
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,8 @@ from warpfuse.tools.calibration.samples import Sample
 
 type Constants = Mapping[str, float]
 
-FIXED = ("WARP", "SCHEDULERS", "LENGTH_COST", "SPILL_COST", "REREAD_COST", "LONE_WARP_NS")
+FIXED = {"WARP", "SCHEDULERS", "LENGTH_COST", "SPILL_COST", "REREAD_COST", "LONE_WARP_NS"}
+FIXED |= {"LAUNCH_NS"}  # It prices cuts, and the timings compare only schedules of one kernel.
 TIE = 0.008  # Predictions this close share the first place.
 # Beside the time lost: errors within a case, errors of a whole case, and moves of the constants.
 SPREAD_WEIGHT, LEVEL_WEIGHT, MOVE_WEIGHT = 0.7, 0.12, 0.0003

@@ -13,6 +13,7 @@ import warpfuse as wf
 from warpfuse import compiler
 from warpfuse.dialects.graph import in_order
 from warpfuse.passes import segment
+from warpfuse.passes.segment.cuts import total_time
 from warpfuse.passes.segment.placement import Unfusable
 from warpfuse.passes.segment.views import VIEWS
 from warpfuse.tracing import trace
@@ -112,6 +113,6 @@ def segmented(seed, monkeypatch):
 def test_no_faster_cut_moves_ten_percent_fewer_bytes(seed, monkeypatch):
     cuts, groups = segmented(seed, monkeypatch)
     moved = sum(size(each.inputs + each.roots) for each in groups)
-    chosen = sum(each.time for each in groups)
+    chosen = total_time(groups)
     assert all(time >= chosen for time in cheaper_cuts(cuts, moved / 1.1))
     assert any(cheaper_cuts(cuts, 1.001 * moved))  # The enumeration reaches as good a cut.
