@@ -23,9 +23,9 @@ from warpfuse.passes.axes import normalize_axes
 from warpfuse.passes.base import Pass
 from warpfuse.passes.schedule.cost import LAUNCH_NS
 from warpfuse.passes.schedule.search import Price, price
-from warpfuse.passes.segment.cuts import Cuts, total_time
+from warpfuse.passes.segment.cuts import Cuts
 from warpfuse.passes.segment.dissolve import dissolve
-from warpfuse.passes.segment.groups import Group
+from warpfuse.passes.segment.groups import Group, total_time
 from warpfuse.passes.segment.memory import Memory, share_scratch
 from warpfuse.passes.segment.placement import CONTRACT, Unfusable
 

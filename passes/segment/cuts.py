@@ -19,7 +19,7 @@ from typing import NamedTuple
 from warpfuse.dialects.graph import Node, in_order
 from warpfuse.dialects.nest import Nest
 from warpfuse.passes.schedule.search import Price
-from warpfuse.passes.segment.groups import Group, Groups, Step
+from warpfuse.passes.segment.groups import Group, Groups, Step, total_time
 from warpfuse.passes.segment.placement import CONTRACT, REDUCE, Unfusable
 from warpfuse.passes.segment.views import VIEWS, behind_views
 
@@ -40,10 +40,6 @@ class Attempt(NamedTuple):
         """The step, if it saves time."""
         step = self.make()
         return step if step and step.saving > 0 else None
-
-
-def total_time(groups: Iterable[Group]) -> float:
-    return sum(group.time for group in groups)
 
 
 class Cuts:

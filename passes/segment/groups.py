@@ -29,6 +29,10 @@ class Group:
         return self.price.time + CALL_NS
 
 
+def total_time(groups: Iterable[Group]) -> float:
+    return sum(group.time for group in groups)
+
+
 @dataclass(frozen=True)
 class Step:
     old: tuple[Group, ...]
@@ -37,7 +41,7 @@ class Step:
 
     @property
     def saving(self) -> float:
-        return sum(group.time for group in self.old) - sum(group.time for group in self.new)
+        return total_time(self.old) - total_time(self.new)
 
 
 class Groups:

@@ -13,7 +13,7 @@ import warpfuse as wf
 from warpfuse import compiler
 from warpfuse.dialects.graph import in_order
 from warpfuse.passes import segment
-from warpfuse.passes.segment.cuts import total_time
+from warpfuse.passes.segment.groups import total_time
 from warpfuse.passes.segment.placement import Unfusable
 from warpfuse.passes.segment.views import VIEWS
 from warpfuse.tracing import trace
