@@ -199,14 +199,15 @@ def _merge_awkward_axes(nest: Nest, facts: Facts) -> Nest | None:
         return None
     large = [each for each in large_accesses(nest, facts) if {outer, inner} <= nest.axes[each]]
     row_bytes = int(nest.extents[inner]) * min((each.dtype.itemsize for each in large), default=0)
+    if row_bytes % VECTOR_BYTES == 0:
+        return None
     indices = [expr for each in large for expr in expressions_of(each)]
     # What all rows share then pays a division for every element, and a value for each row a choice
     # between two. A head and a tail avoid both, if the rows' starts go by one axis.
     varying = [{outer, inner} & axes_in(expressions_of(each)) for each in nest.nodes]
     is_regular = len(axes_in([each % VECTOR_BYTES for each in indices]) - {inner}) <= 1
     price = varying.count({inner}) + CHOICE_PRICE * varying.count({outer}) * is_regular
-    is_awkward = row_bytes % VECTOR_BYTES and row_bytes * price < SHORT_ROW_BYTES
-    if is_awkward and _contiguous(nest, indices, outer, inner):
+    if row_bytes * price < SHORT_ROW_BYTES and _contiguous(nest, indices, outer, inner):
         return _merged(nest, outer, inner)
     return None
 
